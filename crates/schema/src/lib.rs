@@ -1,0 +1,26 @@
+//! JSON Schemas as tools use them: closed against unknown names, and explained to a model.
+//!
+//! A [`Schema`] is validated by the `jsonschema` crate, exactly as the server wrote it. Everything
+//! that Stipule adds walks one graph of its subschemas and can only refuse more.
+
+mod closing;
+mod defaults;
+mod explain;
+mod graph;
+mod instance;
+mod nearest_branch;
+mod position;
+mod problem;
+mod reference;
+mod repair;
+mod schema;
+mod suggest;
+mod unknown;
+mod validator;
+mod wording;
+
+pub use problem::{MAX_PROBLEMS, Problem};
+pub use repair::{Repair, Repaired};
+pub use schema::{MAX_SUBSCHEMAS, Schema, SchemaError, Strictness};
+pub use suggest::{did_you_mean, nearest, words};
+pub use wording::clipped;

@@ -1,0 +1,122 @@
+use serde_json::Value;
+use stipule_json::Json;
+
+use crate::graph::{Graph, NodeId};
+use crate::position::{self, Position};
+use crate::problem::Problems;
+use crate::validator::Dialect;
+use crate::{MAX_PROBLEMS, Problem, Repair, Repaired, closing, explain, repair, unknown};
+
+/// How many subschemas one schema may use.
+pub const MAX_SUBSCHEMAS: usize = 20_000;
+
+/// Why a schema cannot be used.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum SchemaError {
+    /// It breaks the rules of JSON Schema, or refers to something outside itself.
+    #[error("{reason}{}", if at.is_empty() { String::new() } else { format!(" (at {at})") })]
+    Invalid {
+        /// A JSON Pointer into the schema.
+        at: String,
+        /// What is wrong there.
+        reason: String,
+    },
+    /// Its `$schema` names no known draft.
+    #[error("the dialect {0} is not supported")]
+    Dialect(String),
+    /// It has more than [`MAX_SUBSCHEMAS`] subschemas.
+    #[error("it has more than {MAX_SUBSCHEMAS} subschemas")]
+    TooLarge,
+    /// References lead to references without ever reaching into the value.
+    #[error("its references loop, or chain more than {} deep", crate::graph::MAX_CHAIN)]
+    EndlessReferences,
+}
+
+/// What is refused beyond what the schema itself refuses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strictness {
+    /// Nothing, and `format` only annotates. For results.
+    AsWritten,
+    /// Unknown names at any depth, and ill-formed formats. For arguments.
+    Closed,
+    /// As `Closed`, and unknown top-level names even if the schema says that it takes any.
+    ClosedRoot,
+}
+
+/// A compiled JSON Schema.
+pub struct Schema {
+    pub(crate) graph: Graph,
+    pub(crate) strictness: Strictness,
+}
+
+impl Schema {
+    /// Compiles `document`. Nothing is ever fetched.
+    pub fn compile(document: Value, strictness: Strictness) -> Result<Self, SchemaError> {
+        let dialect = Dialect::of(&document, strictness != Strictness::AsWritten)?;
+        let graph = Graph::new(document, dialect)?;
+        let validator = dialect.compile(&graph.document)?;
+        graph[NodeId::ROOT].validator.get_or_init(|| Some(validator));
+        Ok(Self { graph, strictness })
+    }
+
+    /// The schema as it was given.
+    pub fn document(&self) -> &Value {
+        &self.graph.document
+    }
+
+    /// The schema to show a model: closed, and without defaults that it forbids itself.
+    pub fn closed(&self) -> Value {
+        closing::closed(&self.graph, self.strictness)
+    }
+
+    /// Whether `value` passes.
+    pub fn accepts(&self, value: &Json<'_>) -> bool {
+        self.graph.accepts(NodeId::ROOT, value) && self.unknown_names(value, 1).found.is_empty()
+    }
+
+    /// What is wrong with `value`, up to [`MAX_PROBLEMS`] things. Empty exactly when it passes.
+    pub fn problems(&self, value: &Json<'_>) -> Vec<Problem> {
+        self.problems_up_to(value, MAX_PROBLEMS)
+    }
+
+    /// [`problems`](Self::problems), with another limit.
+    pub fn problems_up_to(&self, value: &Json<'_>, limit: usize) -> Vec<Problem> {
+        let mut problems = self.unknown_names(value, limit);
+        explain::explain(&self.graph, value, &mut problems);
+        problems.found
+    }
+
+    fn unknown_names(&self, value: &Json<'_>, limit: usize) -> Problems {
+        let mut problems = Problems::up_to(limit);
+        if self.strictness != Strictness::AsWritten {
+            unknown::find(&self.graph, self.strictness, value, &mut problems);
+        }
+        problems
+    }
+
+    /// Applies [`Repair::NullDefault`] and the `enabled` repairs, and says where.
+    pub fn repair(&self, arguments: &mut Json<'_>, enabled: &[Repair]) -> Vec<Repaired> {
+        repair::repair(&self.graph, enabled, arguments)
+    }
+
+    /// The top-level names that the schema declares.
+    pub fn names(&self) -> Vec<&str> {
+        self.root().names()
+    }
+
+    /// Whether the schema takes top-level names that it does not declare.
+    pub fn takes_any_name(&self) -> bool {
+        let invites = |id: NodeId| matches!(self.graph[id].other_names, crate::graph::OtherNames::Allowed(_));
+        self.strictness != Strictness::ClosedRoot
+            && self.graph.in_place(NodeId::ROOT).into_iter().any(invites)
+    }
+
+    fn root(&self) -> Position<'_> {
+        Position::new(&self.graph, &position::root(), &Json::Object(Vec::new()))
+    }
+
+    /// Adds the default of each absent member, at any depth, where the schema allows that default.
+    pub fn fill_defaults(&self, value: &mut Json<'_>) {
+        crate::defaults::fill(&self.graph, &position::root(), value);
+    }
+}
