@@ -1,0 +1,28 @@
+//! MCP on the wire, and connections to servers.
+//!
+//! Only the fields that routing needs are read; the rest travels as the text it came in. An
+//! [`Upstream`] takes a [`Request`] in the form of revision 2026-07-28 and sends it in whichever
+//! revision its server speaks. What the server says meanwhile goes to the request's [`Peer`].
+
+mod error;
+pub mod headers;
+mod lines;
+mod message;
+pub mod meta;
+mod peer;
+mod revision;
+mod upstream;
+
+pub use error::{RpcError, code};
+pub use lines::{Line, Lines, write_lines};
+pub use message::{MAX_MESSAGE_BYTES, Malformed, Message, Notification, Reply, Request};
+pub use peer::{Client, Event, LogLevel, Peer, Question};
+pub use revision::{Era, Revision};
+pub use upstream::{Audience, Change, Failure, Launch, Location, Remote, ServerInfo, Upstream, Watch};
+
+/// Spawns work from a destructor, which may run while the runtime is shutting down.
+pub fn spawn_from_drop(work: impl Future<Output = ()> + Send + 'static) {
+    if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+        runtime.spawn(work);
+    }
+}

@@ -1,0 +1,354 @@
+//! JSON-RPC messages, read in one pass.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use bytes::Bytes;
+use http::{HeaderName, HeaderValue};
+use serde::Deserializer;
+use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, Visitor};
+use stipule_json::{Object, ObjectSeed, Raw, Text, text_from_bytes};
+
+use crate::{RpcError, code};
+
+/// The largest message that is read, in either direction.
+pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
+
+/// What a request comes to.
+pub type Reply = Result<Object, RpcError>;
+
+/// A request without its id, which each hop chooses for itself.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    /// The method.
+    pub method: Text,
+    /// The parameters, apart from `_meta`.
+    pub params: Object,
+    /// `params._meta`.
+    pub meta: Object,
+    /// `Mcp-Param-*` headers.
+    pub mirrored: Vec<(HeaderName, HeaderValue)>,
+}
+
+impl Request {
+    /// A request with no `_meta`.
+    pub fn new(method: &'static str, params: Object) -> Self {
+        Self { method: Text::from_static(method), params, ..Self::default() }
+    }
+
+    /// Lifts `_meta` out of the parameters.
+    pub fn from_wire(method: Text, mut params: Object) -> Result<Self, RpcError> {
+        let meta = match params.remove("_meta").filter(|meta| !meta.is_null()) {
+            Some(meta) => Object::parse(&meta.into_text())
+                .map_err(|error| RpcError::invalid_params(format_args!("`_meta`: {error}")))?,
+            None => Object::new(),
+        };
+        Ok(Self { method, params, meta, mirrored: Vec::new() })
+    }
+
+    /// The tool, prompt or resource that it is about, for the three methods that have one. These
+    /// are also the methods during which a server may ask its client something.
+    pub fn subject(&self) -> Option<Cow<'_, str>> {
+        match &*self.method {
+            "tools/call" | "prompts/get" => self.params.str("name"),
+            "resources/read" => self.params.str("uri"),
+            _ => None,
+        }
+    }
+}
+
+/// A message that expects no answer.
+#[derive(Clone, Debug)]
+pub struct Notification {
+    /// The method.
+    pub method: Text,
+    /// The parameters.
+    pub params: Object,
+}
+
+impl Notification {
+    /// A notification of our own.
+    pub fn new(method: &'static str, params: Object) -> Self {
+        Self { method: Text::from_static(method), params }
+    }
+}
+
+/// One JSON-RPC message.
+#[derive(Clone, Debug)]
+#[expect(missing_docs, reason = "the names are JSON-RPC's own")]
+pub enum Message {
+    Request { id: Raw, method: Text, params: Object },
+    Notification(Notification),
+    Response { id: Raw, reply: Reply },
+}
+
+/// Text that is not a JSON-RPC message.
+#[derive(Debug)]
+pub struct Malformed {
+    /// Its id, if one could be read, else null.
+    pub id: Raw,
+    /// Whether it began like a response, which must not itself be answered.
+    pub is_response: bool,
+    /// What is wrong.
+    pub error: RpcError,
+}
+
+impl Malformed {
+    fn anonymous(code: i64, reason: impl fmt::Display) -> Self {
+        Self { id: Raw::NULL, is_response: false, error: RpcError::new(code, reason) }
+    }
+
+    /// A message longer than [`MAX_MESSAGE_BYTES`].
+    pub fn too_large() -> Self {
+        Self::anonymous(
+            code::INVALID_REQUEST,
+            format_args!("the message is larger than {} MiB", MAX_MESSAGE_BYTES >> 20),
+        )
+    }
+}
+
+impl From<Malformed> for Message {
+    fn from(malformed: Malformed) -> Self {
+        Self::Response { id: malformed.id, reply: Err(malformed.error) }
+    }
+}
+
+impl Message {
+    /// Reads one message.
+    pub fn parse(bytes: Bytes) -> Result<Self, Malformed> {
+        match text_from_bytes(bytes) {
+            Ok(text) => Self::parse_text(&text),
+            Err(bytes) => {
+                // Read on, only to learn whom to tell.
+                let mut envelope = Envelope::default();
+                let _ = envelope.read(&String::from_utf8_lossy(&bytes).into_owned().into());
+                Err(envelope.malformed(code::PARSE_ERROR, "the message is not valid UTF-8"))
+            }
+        }
+    }
+
+    /// The members of a batch, each still to be read, or `None` if `bytes` is not a batch.
+    pub fn split_batch(bytes: &Bytes) -> Option<Vec<Bytes>> {
+        if bytes.trim_ascii_start().first() != Some(&b'[') {
+            return None;
+        }
+        let members = Raw::parse(text_from_bytes(bytes.clone()).ok()?).ok()?.as_array()?;
+        (!members.is_empty())
+            .then(|| members.into_iter().map(|member| member.into_text().into_bytes()).collect())
+    }
+
+    fn parse_text(text: &Text) -> Result<Self, Malformed> {
+        let mut envelope = Envelope::default();
+        match envelope.read(text) {
+            Ok(()) => envelope.into_message(),
+            Err(error) if error.is_eof() => Err(envelope
+                .malformed(code::PARSE_ERROR, "the message is truncated: it ends in the middle of its JSON")),
+            Err(error) if error.is_syntax() => {
+                Err(envelope.malformed(code::PARSE_ERROR, format_args!("not valid JSON: {error}")))
+            }
+            Err(error) => {
+                envelope.id = envelope.id.or_else(|| id_alone(text));
+                Err(envelope
+                    .malformed(code::INVALID_REQUEST, format_args!("not a JSON-RPC message: {error:.200}")))
+            }
+        }
+    }
+
+    /// The message as one line of JSON.
+    pub fn encode(&self) -> Bytes {
+        let (id, method, name, body) = match self {
+            Self::Request { id, method, params } => (Some(id), Some(method), "params", params),
+            Self::Notification(Notification { method, params }) => (None, Some(method), "params", params),
+            Self::Response { id, reply: Ok(result) } => (Some(id), None, "result", result),
+            Self::Response { id, reply: Err(error) } => (Some(id), None, "error", &error.0),
+        };
+        let mut out = String::with_capacity(body.size_hint() + 96);
+        out.push_str(r#"{"jsonrpc":"2.0""#);
+        if let Some(id) = id {
+            out.extend([r#","id":"#, id.json()]);
+        }
+        if let Some(method) = method {
+            out.push_str(r#","method":"#);
+            stipule_json::write_string(method, &mut out);
+        }
+        if method.is_none() || !body.is_empty() {
+            out.extend([",\"", name, "\":"]);
+            body.write(&mut out);
+        }
+        out.push('}');
+
+        let mut line = out.into_bytes();
+        // In valid JSON a line break can only be padding.
+        if memchr::memchr2(b'\n', b'\r', &line).is_some() {
+            line.retain(|byte| !matches!(byte, b'\n' | b'\r'));
+        }
+        line.into()
+    }
+}
+
+fn id_alone(text: &Text) -> Option<Raw> {
+    #[derive(serde::Deserialize)]
+    struct Identified {
+        id: Raw,
+    }
+    text.starts_with('{')
+        .then(|| serde_json::from_str::<Identified>(text).ok())
+        .flatten()
+        .map(|message| message.id)
+}
+
+/// The fields read so far. They outlive a failed read, so that the error can carry the id.
+#[derive(Default)]
+struct Envelope {
+    version: Option<Raw>,
+    id: Option<Raw>,
+    method: Option<Raw>,
+    params: Option<Object>,
+    reply: Option<Reply>,
+    is_response: bool,
+}
+
+impl Envelope {
+    fn read(&mut self, text: &Text) -> serde_json::Result<()> {
+        let mut reader = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
+        reader.deserialize_map(EnvelopeVisitor { envelope: self, text })?;
+        reader.end()
+    }
+
+    fn malformed(self, code: i64, reason: impl fmt::Display) -> Malformed {
+        let id = self.id.filter(is_valid_id).unwrap_or(Raw::NULL);
+        Malformed { id, is_response: self.is_response, error: RpcError::new(code, reason) }
+    }
+
+    fn into_message(mut self) -> Result<Message, Malformed> {
+        let method = self.method.take().map(|method| method.into_string());
+        let params = self.params.take().unwrap_or_default();
+        let fault = match (self.id.clone(), method, self.reply.take()) {
+            _ if self.version.as_ref().is_none_or(|version| version.json() != r#""2.0""#) => {
+                r#"`jsonrpc` must be "2.0""#
+            }
+            (id, None, Some(reply)) => return Ok(Message::Response { id: id.unwrap_or(Raw::NULL), reply }),
+            (None, Some(Some(method)), None) => {
+                return Ok(Message::Notification(Notification { method, params }));
+            }
+            (Some(id), Some(Some(method)), None) if is_valid_id(&id) => {
+                return Ok(Message::Request { id, method, params });
+            }
+            (_, Some(Some(_)), None) => "`id` must be a string or a number",
+            _ => "a message needs a `method` that is a string, or else a `result` or an `error`",
+        };
+        Err(self.malformed(code::INVALID_REQUEST, fault))
+    }
+}
+
+fn is_valid_id(id: &Raw) -> bool {
+    id.json().starts_with(|first: char| matches!(first, '"' | '-' | '0'..='9'))
+}
+
+struct EnvelopeVisitor<'e, 'a> {
+    envelope: &'e mut Envelope,
+    text: &'a Text,
+}
+
+#[derive(serde::Deserialize)]
+#[serde(field_identifier, rename_all = "lowercase")]
+enum Field {
+    Jsonrpc,
+    Id,
+    Method,
+    Params,
+    Result,
+    Error,
+    #[serde(other)]
+    Other,
+}
+
+impl<'a> Visitor<'a> for EnvelopeVisitor<'_, 'a> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<(), A::Error> {
+        let Self { envelope, text } = self;
+        while let Some(field) = map.next_key()? {
+            envelope.is_response |= matches!(field, Field::Result | Field::Error);
+            let raw = |map: &mut A| map.next_value().map(|value| Raw::within(text, value));
+            let object = |map: &mut A| map.next_value_seed(NullOr(ObjectSeed(text)));
+            let repeated = match field {
+                Field::Jsonrpc => envelope.version.replace(raw(&mut map)?).is_some(),
+                Field::Id => envelope.id.replace(raw(&mut map)?).is_some(),
+                Field::Method => envelope.method.replace(raw(&mut map)?).is_some(),
+                Field::Params => envelope.params.replace(object(&mut map)?.unwrap_or_default()).is_some(),
+                Field::Result => {
+                    object(&mut map)?.and_then(|result| envelope.reply.replace(Ok(result))).is_some()
+                }
+                Field::Error => {
+                    object(&mut map)?.and_then(|error| envelope.reply.replace(Err(RpcError(error)))).is_some()
+                }
+                Field::Other => map.next_value::<IgnoredAny>().map(|_| false)?,
+            };
+            if repeated {
+                return Err(A::Error::custom("duplicate key in the envelope"));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Some libraries write an absent member as null.
+struct NullOr<'a>(ObjectSeed<'a>);
+
+impl<'a> DeserializeSeed<'a> for NullOr<'a> {
+    type Value = Option<Object>;
+
+    fn deserialize<D: Deserializer<'a>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
+        deserializer.deserialize_option(self)
+    }
+}
+
+impl<'a> Visitor<'a> for NullOr<'a> {
+    type Value = Option<Object>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_none<E>(self) -> Result<Self::Value, E> {
+        Ok(None)
+    }
+
+    fn visit_some<D: Deserializer<'a>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
+        self.0.deserialize(deserializer).map(Some)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_result_is_written_back_as_it_came_on_one_line() {
+        let text = "{\"result\": {\n \"a\": 1.10, \"b\": \"\\n\"\r\n}, \"error\": null, \"id\": \"x\", \"jsonrpc\": \"2.0\"}";
+        let line = Message::parse(text.into()).unwrap().encode();
+        assert_eq!(line, r#"{"jsonrpc":"2.0","id":"x","result":{ "a": 1.10, "b": "\n"}}"#);
+    }
+
+    #[test]
+    fn a_malformed_message_keeps_its_id_where_one_can_be_read() {
+        let cases: [(&[u8], _, _); 7] = [
+            (br#"{"jsonrpc":"2.0","id":7,"method":"m","params":{"a":"#, "7", code::PARSE_ERROR),
+            (b"{\"jsonrpc\":\"2.0\",\"method\":\"\xff\",\"id\":7}", "7", code::PARSE_ERROR),
+            (br#"{"jsonrpc":"2.0","method":"m","params":[1],"id":7}"#, "7", code::INVALID_REQUEST),
+            (br#"{"jsonrpc":"2.0","id":7,"method":"a","method":"b"}"#, "7", code::INVALID_REQUEST),
+            (br#"{"id":7,"method":"m"}"#, "7", code::INVALID_REQUEST),
+            (br#"{"jsonrpc":"2.0","id":{},"method":"m"}"#, "null", code::INVALID_REQUEST),
+            (b"[]", "null", code::INVALID_REQUEST),
+        ];
+        for (text, id, code) in cases {
+            let malformed = Message::parse(text.into()).unwrap_err();
+            assert_eq!((malformed.id.json(), malformed.error.code()), (id, code), "{}", text.escape_ascii());
+        }
+    }
+}
