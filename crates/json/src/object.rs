@@ -22,6 +22,11 @@ impl Object {
         Self { members: Vec::new(), unedited: None }
     }
 
+    /// An object from members whose names are known to differ.
+    pub fn from_distinct(members: impl IntoIterator<Item = (Text, Raw)>) -> Self {
+        Self { members: members.into_iter().collect(), unedited: None }
+    }
+
     /// Reads the members of the object in `text`, refusing duplicate keys.
     pub fn parse(text: &Text) -> serde_json::Result<Self> {
         let mut reader = serde_json::Deserializer::from_str(text);

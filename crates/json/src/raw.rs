@@ -29,6 +29,11 @@ impl Raw {
         serde_json::to_string(value).map_or(Self::NULL, |json| Self(json.into()))
     }
 
+    /// JSON that this program wrote to its own store. It is not checked again.
+    pub fn stored(json: String) -> Self {
+        Self(json.into())
+    }
+
     /// A value that was read from `source`, without copying it.
     pub fn within(source: &Text, value: &RawValue) -> Self {
         Self(source.slice_ref(value.get()))
@@ -43,6 +48,11 @@ impl Raw {
     /// Checks that `text` is one JSON value.
     pub fn parse(text: Text) -> serde_json::Result<Self> {
         Ok(Self::within(&text, serde_json::from_str(&text)?))
+    }
+
+    /// Reads `text` strictly, and gives it in both forms.
+    pub fn with_tree(text: &Text) -> Result<(Self, Json<'_>), ParseError> {
+        Json::parse(text).map(|tree| (Self(text.slice_ref(text.trim_ascii())), tree))
     }
 
     /// The JSON text.
@@ -98,6 +108,12 @@ impl Raw {
     /// The strict reading of the value.
     pub fn tree(&self) -> Result<Json<'_>, ParseError> {
         Json::parse(&self.0)
+    }
+}
+
+impl Default for Raw {
+    fn default() -> Self {
+        Self::NULL
     }
 }
 

@@ -115,7 +115,7 @@ impl Explainer<'_> {
 
     fn missing(&mut self, parent: NodeId, name: &str, path: Path<'_>) {
         let graph = self.graph;
-        let mut problem = Problem::at(Path::Member(&path, name).pointer(), "missing required argument");
+        let mut problem = Problem::at(Path::Member(&path, name).pointer(), Problem::MISSING);
         if let Some(&id) = graph.in_place(parent).into_iter().find_map(|id| graph[id].properties.get(name)) {
             problem.hint = wording::expectation(graph, id).map(|expected| format!("send {expected}"));
             problem.example = example(graph, id);

@@ -5,10 +5,12 @@
 
 mod closing;
 mod defaults;
+mod edit;
 mod explain;
 mod graph;
 mod instance;
 mod nearest_branch;
+mod paths;
 mod position;
 mod problem;
 mod reference;
@@ -19,6 +21,8 @@ mod unknown;
 mod validator;
 mod wording;
 
+pub use edit::Edit;
+pub use paths::Step;
 pub use problem::{MAX_PROBLEMS, Problem};
 pub use repair::{Repair, Repaired};
 pub use schema::{MAX_SUBSCHEMAS, Schema, SchemaError, Strictness};

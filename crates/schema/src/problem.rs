@@ -24,6 +24,11 @@ pub struct Problem {
 }
 
 impl Problem {
+    /// The reason given for a name that the schema does not know.
+    pub const UNKNOWN: &str = "unknown argument";
+    /// The reason given for a required name that is absent.
+    pub const MISSING: &str = "missing required argument";
+
     /// A problem with the call as a whole.
     pub fn new(reason: impl Into<String>) -> Self {
         Self { reason: reason.into(), ..Self::default() }

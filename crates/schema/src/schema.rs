@@ -104,6 +104,12 @@ impl Schema {
         self.root().names()
     }
 
+    /// The subschema of a top-level name, where it is first declared.
+    pub fn argument(&self, name: &str) -> Option<&Value> {
+        let graph = &self.graph;
+        graph.in_place(NodeId::ROOT).into_iter().find_map(|id| graph[id].properties.get(name)).map(|&id| graph.source(id))
+    }
+
     /// Whether the schema takes top-level names that it does not declare.
     pub fn takes_any_name(&self) -> bool {
         let invites = |id: NodeId| matches!(self.graph[id].other_names, crate::graph::OtherNames::Allowed(_));

@@ -39,7 +39,7 @@ pub(crate) fn unknown_name(field: String, name: &str, known: &[&str], object: &J
         (None, []) => Some("none are taken here".to_owned()),
         (None, known) => Some(format!("the known names are {}", listing(known))),
     };
-    Problem { did_you_mean: meant.map(str::to_owned), hint, ..Problem::at(field, "unknown argument") }
+    Problem { did_you_mean: meant.map(str::to_owned), hint, ..Problem::at(field, Problem::UNKNOWN) }
 }
 
 pub(crate) fn not_listed(field: String, allowed: &[&Value], sent: &Json<'_>) -> Problem {

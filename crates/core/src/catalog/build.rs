@@ -1,0 +1,305 @@
+//! Compiles a catalog, and finds the mistakes that lie between entries.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use indexmap::{IndexMap, IndexSet};
+use stipule_json::{Raw, pointer::child};
+use stipule_schema::Schema;
+
+use super::plan::input_schema;
+use super::{Catalog, Fault, Outcome, Plan, READ_ONLY, ServerTools, Unlisted};
+use crate::contract::file::{self, Effect, Repeat};
+use crate::contract::rules::Rules;
+use crate::contract::{Compiler, Diagnostics, Mistake, Surroundings};
+use crate::digest::digest;
+use crate::dispatch::REPEAT_OF;
+use crate::{Contract, Definition, Stage, Status, Verdict};
+
+impl Catalog {
+    /// Compiles `contract` for these servers. The catalog is usable even if there are mistakes: the
+    /// tools that they touch refuse every call.
+    pub fn compile(contract: Arc<Contract>, servers: &[ServerTools]) -> (Self, Result<(), Diagnostics>) {
+        let file = &contract.file;
+        let entries = || file.tools.values().chain(file.servers.values().filter_map(|server| server.defaults.as_ref()));
+        let facts = entries().flat_map(|entry| entry.establishes.keys().cloned()).collect();
+        let mut builder = Builder { file, facts: &facts, mistakes: Vec::new(), catalog: Self::empty(Arc::clone(&contract)) };
+
+        for (name, server) in &file.servers {
+            builder.mistakes.extend(server.mistakes(&child("/servers", name)));
+        }
+        for (index, server) in servers.iter().enumerate() {
+            builder.server(index, server);
+        }
+        builder.derived_tools();
+        builder.missing_tools(servers.iter().all(|server| server.tools.is_some()));
+        builder.outcomes();
+        builder.survey();
+        (builder.catalog, contract.document.report(builder.mistakes))
+    }
+
+    /// A catalog with no tools.
+    pub fn empty(contract: Arc<Contract>) -> Self {
+        Self {
+            contract,
+            plans: IndexMap::default(),
+            awaited: Vec::new(),
+            old_names: HashMap::default(),
+            unlisted: Vec::new(),
+            faults: Vec::new(),
+            rules: Vec::new(),
+            outcomes: IndexMap::new(),
+            facts: HashMap::default(),
+            reads_results: false,
+            reads_user: false,
+        }
+    }
+}
+
+struct Builder<'a> {
+    file: &'a file::File,
+    facts: &'a IndexSet<String>,
+    mistakes: Vec<Mistake>,
+    catalog: Catalog,
+}
+
+impl Builder<'_> {
+    fn compiler<'s>(&'s mut self, at: String, label: &str, schemas: Vec<&'s Schema>, inherited: Vec<String>) -> Compiler<'s> {
+        Compiler::new(Surroundings { at, label: label.to_owned(), facts: self.facts, schemas, inherited }, &mut self.mistakes)
+    }
+
+    fn server(&mut self, index: usize, server: &ServerTools) {
+        let file = self.file;
+        let entry = file.servers.get(&server.name);
+        let (at, prefix) = (child("/servers", &server.name), entry.map_or("", |entry| &entry.prefix));
+        let passes_unlisted = server.tools.is_some() && entry.is_some_and(|entry| entry.pass_unlisted);
+        let definitions = server.tools.as_deref().unwrap_or_default();
+        let schemas: Vec<_> = definitions.iter().map(input_schema).collect();
+
+        let before = self.mistakes.len();
+        let default_entry = entry.and_then(|entry| entry.defaults.as_ref());
+        let defaults = default_entry.map(|defaults| {
+            for (key, _) in [("calls", defaults.calls.is_some()), ("was", defaults.was.is_some())].into_iter().filter(|(_, set)| *set) {
+                self.mistakes.push(Mistake::new(format!("{at}/defaults/{key}"), format!("`{key}` belongs to one tool")).in_key());
+            }
+            let schemas = schemas.iter().flatten().map(|schema| &**schema).collect();
+            self.compiler(format!("{at}/defaults"), &format!("{}.defaults", server.name), schemas, Vec::new()).tool(defaults)
+        });
+        let defaults_are_sound = self.mistakes.len() == before;
+        self.catalog.rules.extend(defaults.iter().flat_map(|defaults| defaults.listed.iter().cloned()));
+
+        let listed = |name: &str| definitions.iter().any(|definition| definition.name() == name);
+        let unlisted = file.tools.iter().filter(|(_, entry)| passes_unlisted && entry.calls.is_none());
+        let unlisted = unlisted.filter_map(|(name, _)| name.strip_prefix(prefix).filter(|name| !listed(name))).map(Definition::unspecified);
+        let unlisted: Vec<Definition> = unlisted.filter(|definition| !self.catalog.plans.contains_key(definition.name())).collect();
+        let schemas = schemas.into_iter().chain(unlisted.iter().map(input_schema));
+        for (definition, schema) in definitions.iter().chain(&unlisted).zip(schemas) {
+            let name = format!("{prefix}{}", definition.name());
+            let before = self.mistakes.len();
+            let plan = schema.and_then(|schema| {
+                let rules = self.rules(&name, &schema, defaults.as_ref());
+                Plan::on_schema(&name, index, definition, &schema, rules)
+            });
+            let mut plan = plan.unwrap_or_else(|reason| self.unusable(&name, index, definition, reason));
+            plan.fingerprint = Raw::of(&default_entry).to_string();
+            if let Some(first) = self.catalog.plans.get(&name) {
+                if first.server() == index {
+                    continue;
+                }
+                let mistake = Mistake::new(&at, format!("two servers have a tool named `{name}`")).in_key();
+                self.mistakes.push(mistake.help(format!("give one of them a prefix, such as `prefix: {}_`", server.name)));
+            }
+            self.add(plan, before, defaults_are_sound);
+        }
+        if passes_unlisted && defaults_are_sound {
+            self.catalog.unlisted.push(Unlisted { server: index, prefix: prefix.to_owned(), defaults });
+        }
+    }
+
+    /// A server's tool's own rules over its defaults, if it has either.
+    fn rules(&mut self, name: &str, schema: &Schema, defaults: Option<&Rules>) -> Option<Rules> {
+        let entry = self.file.tools.get(name).filter(|entry| entry.calls.is_none());
+        let inherited = defaults.iter().flat_map(|defaults| &defaults.requires).map(|rule| rule.fact.clone()).collect();
+        let own = entry.map(|entry| self.entry(name, entry, vec![schema], inherited));
+        let names = schema.names();
+        let rules = match defaults {
+            Some(defaults) => own.unwrap_or_default().over(defaults, |argument| names.contains(&argument)),
+            None => own?,
+        };
+        if entry.is_some_and(|entry| rules.effect.is_none() && needs_effect(entry)) {
+            self.mistakes.push(missing_effect(name));
+        }
+        Some(rules)
+    }
+
+    fn entry(&mut self, name: &str, entry: &file::Tool, schemas: Vec<&Schema>, inherited: Vec<String>) -> Rules {
+        let rules = self.compiler(child("/tools", name), name, schemas, inherited).tool(entry);
+        self.catalog.rules.extend(rules.listed.iter().cloned());
+        rules
+    }
+
+    fn unusable(&mut self, name: &str, server: usize, definition: &Definition, reason: String) -> Plan {
+        if reason.starts_with("its patched") {
+            self.mistakes.push(Mistake::new(child("/tools", name) + "/args", format!("`{name}`: {reason}")).in_key());
+        } else {
+            self.catalog.faults.push(Fault { tool: name.to_owned(), reason: reason.clone() });
+        }
+        Plan::refusing(name, server, definition, Verdict::internal(Stage::Selection, reason))
+    }
+
+    /// Adds a plan, made unusable if there has been any mistake since there were `before`.
+    fn add(&mut self, mut plan: Plan, before: usize, is_sound: bool) {
+        let entry = self.file.tools.get(plan.name());
+        if let Some(entry) = entry {
+            self.check_settings(&plan, entry);
+            plan.fingerprint = digest(&[&plan.fingerprint, Raw::of(entry).json()]);
+        }
+        if !is_sound || self.mistakes.len() > before {
+            let verdict = Verdict::refusal(Status::Unavailable, "Its contract no longer fits its server. Its owner has been told.");
+            plan.unusable = Some(verdict.at(Stage::Selection).advising("Do not retry; tell the user."));
+        }
+        self.catalog.plans.insert(plan.name.clone(), Arc::new(plan));
+    }
+
+    /// Keys that would be ignored, given the others.
+    fn check_settings(&mut self, plan: &Plan, entry: &file::Tool) {
+        let (once, reads) = (plan.repeat() == Repeat::Once, plan.effect() == Effect::Read);
+        let resends = matches!(entry.reconcile, Some(file::Reconcile::Resend(_)));
+        let binds_call_key = plan.rules().flat_map(|rules| &rules.binds).any(|bind| bind.rule.expr.reads("call"));
+        let has_repeat_of = plan.schema().is_some_and(|schema| schema.names().contains(&REPEAT_OF));
+        let conflicts = [
+            ("key", entry.key.is_some() && !once, "`key` needs `repeat: once`"),
+            ("window", entry.window.is_some() && !once, "`window` needs `repeat: once`"),
+            ("reconcile", entry.reconcile.is_some() && !once, "`reconcile` needs `repeat: once`"),
+            ("reconcile", resends && !binds_call_key, "`resend` needs an argument bound from `call.key`, or it would run the write twice"),
+            ("retries", entry.retries.is_some() && plan.repeat() != Repeat::Safe, "only a `repeat: safe` call can be retried"),
+            ("changes", !entry.changes.is_empty() && reads, "a read changes nothing; give it `effect: write`"),
+            ("effect", entry.effect.is_some_and(|own| own < plan.effect()), "a derived tool cannot have less effect than the one that it calls"),
+            ("repeat", entry.repeat.is_some_and(|own| own < plan.repeat()), "a derived tool cannot repeat more freely than the one that it calls"),
+            ("effect", has_repeat_of && plan.takes_repeat_of(), "the tool has its own `repeat_of` argument; give it a `key`"),
+        ];
+        for (key, _, message) in conflicts.into_iter().filter(|(_, wrong, _)| *wrong && !plan.levels.is_empty()) {
+            self.mistakes.push(Mistake::new(child(&child("/tools", plan.name()), key), message).in_key());
+        }
+    }
+
+    fn derived_tools(&mut self) {
+        let mut waiting: Vec<_> = self.file.tools.iter().filter_map(|(name, entry)| Some((name, entry, entry.calls.as_ref()?))).collect();
+        let derived: Vec<&String> = waiting.iter().map(|(name, ..)| *name).collect();
+        for name in derived.into_iter().filter(|name| self.catalog.plans.contains_key(*name)) {
+            let mistake = Mistake::new(child("/tools", name), format!("a server already has a tool named `{name}`"));
+            self.mistakes.push(mistake.in_key().help("a derived tool needs a name of its own"));
+        }
+        while let Some(next) = waiting.iter().position(|(.., wide)| self.catalog.plans.contains_key(*wide)) {
+            let (name, entry, wide) = waiting.remove(next);
+            let Some(wide) = self.catalog.plans.get(wide).cloned() else { continue };
+            let before = self.mistakes.len();
+            let rules = self.entry(name, entry, wide.schema().map(|schema| &**schema).into_iter().collect(), Vec::new());
+            let plan = wide.derive(name, rules).unwrap_or_else(|reason| self.unusable(name, wide.server(), wide.definition(), reason));
+            self.add(plan, before, true);
+        }
+    }
+
+    /// Entries with no plan. They are mistakes once every server has answered, and are checked as far as they can be.
+    fn missing_tools(&mut self, all_answered: bool) {
+        let file = self.file;
+        let defaults = || file.servers.values().filter_map(|server| server.defaults.as_ref());
+        for (name, entry) in file.tools.iter().filter(|(name, _)| !self.catalog.plans.contains_key(*name)).collect::<Vec<_>>() {
+            self.entry(name, entry, Vec::new(), defaults().flat_map(|defaults| defaults.requires.keys().cloned()).collect());
+            if entry.effect.is_none() && needs_effect(entry) && defaults().all(|defaults| defaults.effect.is_none()) {
+                self.mistakes.push(missing_effect(name));
+            }
+            let at = child("/tools", name);
+            let chain = std::iter::successors(entry.calls.as_ref(), |wide| file.tools.get(*wide)?.calls.as_ref());
+            match &entry.calls {
+                Some(_) if chain.take(file.tools.len()).any(|wide| wide == name) => {
+                    self.mistakes.push(Mistake::new(at + "/calls", format!("`{name}` ends up calling itself")));
+                }
+                _ if !all_answered => self.catalog.awaited.push(name.clone()),
+                Some(wide) if file.tools.contains_key(wide) => {}
+                Some(wide) => self.unknown_tool(Mistake::new(at + "/calls", format!("no server has a tool named `{wide}`")), wide),
+                None => self.unknown_tool(Mistake::new(at, format!("no server has a tool named `{name}`")).in_key(), name),
+            }
+        }
+        if !all_answered {
+            return;
+        }
+        for (name, entry) in &file.tools {
+            let Some(file::Reconcile::Probe(probe)) = &entry.reconcile else { continue };
+            let at = child("/tools", name) + "/reconcile";
+            let Some(plan) = self.catalog.plans.get(&probe.call).cloned() else {
+                self.unknown_tool(Mistake::new(at + "/call", format!("no server has a tool named `{}`", probe.call)), &probe.call);
+                continue;
+            };
+            if plan.effect() != Effect::Read {
+                self.mistakes.push(Mistake::new(format!("{at}/call"), format!("`{}` is not a read", probe.call)).help("give it `effect: read`"));
+            }
+            let Some(schema) = plan.schema().filter(|schema| !schema.takes_any_name()) else { continue };
+            for argument in probe.args.keys().filter(|argument| !schema.names().contains(&argument.as_str())) {
+                let mistake = Mistake::new(child(&format!("{at}/args"), argument), format!("unknown argument `{argument}`"));
+                self.mistakes.push(mistake.in_key().suggest(argument, schema.names()));
+            }
+        }
+        for (name, outcome) in &file.outcomes {
+            for (index, tool) in outcome.tools.iter().enumerate() {
+                if !self.catalog.plans.contains_key(tool) && !file.tools.contains_key(tool) {
+                    let at = child(&(child("/outcomes", name) + "/tools"), index);
+                    self.unknown_tool(Mistake::new(at, format!("no server has a tool named `{tool}`")), tool);
+                }
+            }
+        }
+    }
+
+    fn unknown_tool(&mut self, mistake: Mistake, name: &str) {
+        self.mistakes.push(mistake.suggest(name, self.catalog.plans.keys().map(String::as_str)));
+    }
+
+    fn outcomes(&mut self) {
+        for (name, outcome) in &self.file.outcomes {
+            let at = child("/outcomes", name);
+            if name == READ_ONLY {
+                self.mistakes.push(Mistake::new(&at, format!("`{READ_ONLY}` is built in")).in_key());
+            }
+            let done = outcome.done.as_ref().and_then(|done| self.compiler(at, name, Vec::new(), Vec::new()).outcome(done));
+            self.catalog.outcomes.insert(name.clone(), Outcome { tools: outcome.tools.clone(), done });
+        }
+    }
+
+    /// Notes what each plan needs the others to keep.
+    fn survey(&mut self) {
+        let Catalog { plans, outcomes, facts, old_names, reads_results, reads_user, .. } = &mut self.catalog;
+        for plan in plans.values() {
+            for rules in plan.rules() {
+                for fact in rules.reads.facts.iter().chain(&rules.reads.variables).filter(|name| self.facts.contains(*name)) {
+                    let usage = facts.entry(fact.clone()).or_default();
+                    usage.is_read = true;
+                    usage.is_tallied |= plan.effect() != Effect::Read && rules.reads.facts.contains(fact);
+                }
+                for change in rules.changes.iter().filter(|change| change.keys.is_none()) {
+                    facts.entry(change.fact.clone()).or_default().changes_wholesale = true;
+                }
+                *reads_results |= rules.provenance.iter().any(|rule| rule.results);
+                *reads_user |= rules.provenance.iter().any(|rule| rule.user) || rules.reads.variable("said") || rules.attempts.is_some();
+                
+            }
+            for alias in plan.rules().take(1).flat_map(|rules| &rules.old_names) {
+                if plans.contains_key(&alias.old) || old_names.insert(alias.old.clone(), alias.clone()).is_some() {
+                    let mistake = Mistake::new(child("/tools", plan.name()) + "/was", format!("`{}` is still in use", alias.old));
+                    self.mistakes.push(mistake.in_key());
+                }
+            }
+        }
+        for (_, reads) in outcomes.values().filter_map(|outcome| outcome.done.as_ref()) {
+            *reads_user |= reads.variable("said");
+            reads.facts.iter().for_each(|fact| facts.entry(fact.clone()).or_default().is_read = true);
+        }
+    }
+}
+
+fn needs_effect(entry: &file::Tool) -> bool {
+    entry.calls.is_none() && (entry.expose.is_none() || *entry != file::Tool { expose: entry.expose, ..file::Tool::default() })
+}
+
+fn missing_effect(name: &str) -> Mistake {
+    Mistake::new(child("/tools", name) + "/effect", format!("`{name}` has no `effect`")).help("add `effect: read`, `write` or `irreversible`")
+}

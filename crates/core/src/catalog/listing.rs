@@ -1,0 +1,120 @@
+//! The definitions that a model is shown.
+
+use serde_json::{Map, Value, json};
+use stipule_schema::{Edit, Schema, Strictness};
+
+use super::{Catalog, Plan};
+use crate::contract::file::Effect;
+use crate::contract::rules::{Alias, Returns};
+use crate::dispatch::REPEAT_OF;
+use crate::{Caller, Definition, Time};
+
+impl Catalog {
+    /// Every definition that `caller` is shown, with the old names that still work.
+    pub fn listing(&self, caller: &Caller, now: Time) -> Vec<Definition> {
+        let mut listing = Vec::new();
+        for plan in self.visible(caller, now) {
+            let definition = self.shown(plan, now);
+            let aliases = plan.rules().take(1).flat_map(|rules| &rules.old_names).filter(|alias| alias.works_at(now));
+            let old: Vec<_> = aliases
+                .map(|alias| {
+                    let mut old = definition.clone();
+                    old.0.extend([("name".into(), alias.old.clone().into()), ("description".into(), deprecation(alias).into())]);
+                    old
+                })
+                .collect();
+            listing.extend([definition].into_iter().chain(old));
+        }
+        listing
+    }
+
+    /// The definition of one tool, as a model is shown it.
+    pub fn shown(&self, plan: &Plan, now: Time) -> Definition {
+        let mut fields = plan.definition().0.clone();
+        fields.insert("name".into(), plan.name().into());
+        if plan.levels.len() > 1 {
+            fields.shift_remove("title");
+            edit_object(&mut fields, "annotations", |annotations| _ = annotations.shift_remove("title"));
+        }
+        let description = plan.rules().find_map(|rules| rules.description.as_deref()).unwrap_or(plan.definition().description());
+        let description = match self.prerequisites(plan) {
+            line if line.is_empty() => description.to_owned(),
+            line => format!("{}\n{line}", description.trim_end()).trim_start().to_owned(),
+        };
+        if !description.is_empty() {
+            fields.insert("description".into(), description.into());
+        }
+        fields.extend(input_schema(plan, now).map(|schema| ("inputSchema".into(), schema)));
+
+        // Clients skip their own confirmation for a tool that says it only reads.
+        if plan.rules().any(|rules| rules.effect.is_some()) && plan.effect() != Effect::Read {
+            edit_object(&mut fields, "annotations", |annotations| {
+                annotations.entry("readOnlyHint").and_modify(|hint| *hint = false.into());
+                annotations.entry("destructiveHint").and_modify(|hint| *hint = (*hint == true || plan.effect() == Effect::Irreversible).into());
+            });
+        }
+        match plan.rules().find_map(|rules| rules.returns.as_ref()) {
+            Some(Returns::Members(_, members)) => {
+                let properties: Value = members.iter().map(|(name, _)| (name.as_str(), json!({}))).collect();
+                let required: Vec<&String> = members.iter().map(|(name, _)| name).collect();
+                fields.insert("outputSchema".into(), json!({"type": "object", "properties": properties, "required": required}));
+            }
+            Some(Returns::Value(_)) => _ = fields.shift_remove("outputSchema"),
+            None => {}
+        }
+        Definition(fields)
+    }
+
+    /// One short line, so that the model's view of a tool agrees with the gate's.
+    fn prerequisites(&self, plan: &Plan) -> String {
+        let mut first: Vec<String> = Vec::new();
+        for requirement in plan.rules().flat_map(|rules| &rules.requires) {
+            let sources = self.sources(&requirement.fact, true).into_iter().map(Plan::name).filter(|name| *name != plan.name());
+            let sources = sources.take(3).collect::<Vec<_>>().join(" or ");
+            let step = if requirement.when.is_some() { format!("in some cases {sources}") } else { sources.clone() };
+            if !sources.is_empty() && !first.contains(&step) {
+                first.push(step);
+            }
+        }
+        let approvals = plan.levels.iter().filter(|level| level.may_need_approval());
+        let always = approvals.map(|level| level.rules.approve.as_ref().is_none_or(|rule| rule.expr.references().is_empty())).max();
+        let sentences = [
+            (!first.is_empty()).then(|| format!("Call {} first.", first.join(", and "))),
+            always.map(|always| format!("{} a person's approval.", if always { "Needs" } else { "May need" })),
+        ];
+        sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    }
+}
+
+fn input_schema(plan: &Plan, now: Time) -> Option<Value> {
+    let schema = plan.schema()?;
+    let aliases: Vec<&Alias> = plan.rules().flat_map(|rules| &rules.old_arguments).filter(|alias| alias.works_at(now)).collect();
+    let mut offers: Vec<(&str, Value)> = Vec::new();
+    for alias in aliases.iter().filter(|alias| schema.names().contains(&alias.new.as_str())) {
+        let mut old = schema.argument(&alias.new).and_then(Value::as_object).cloned().unwrap_or_default();
+        old.retain(|keyword, _| keyword != "default" && keyword != "title");
+        old.extend([("description".into(), deprecation(alias).into()), ("deprecated".into(), true.into())]);
+        offers.push((&alias.old, old.into()));
+    }
+    if plan.takes_repeat_of() {
+        let description = "Only to do the same thing again on purpose: the receipt from ALREADY_DONE.";
+        offers.push((REPEAT_OF, json!({"type": "string", "description": description})));
+    }
+    if offers.is_empty() {
+        return Some(schema.closed());
+    }
+    let edits: Vec<Edit<'_>> = offers.iter().map(|(name, schema)| Edit::Offer(name, schema)).collect();
+    let strictness = if schema.takes_any_name() { Strictness::Closed } else { Strictness::ClosedRoot };
+    Some(Schema::compile(schema.edited(&edits), strictness).map_or_else(|_| schema.closed(), |schema| schema.closed()))
+}
+
+fn deprecation(alias: &Alias) -> String {
+    let last_day = alias.until.unwrap_or_default().utc().date_naive();
+    format!("Deprecated: use `{}`. This name works through {last_day}.", alias.new)
+}
+
+fn edit_object(fields: &mut Map<String, Value>, key: &str, edit: impl FnOnce(&mut Map<String, Value>)) {
+    if let Some(Value::Object(object)) = fields.get_mut(key) {
+        edit(object);
+    }
+}

@@ -1,0 +1,333 @@
+//! Whether this call may run now. It trusts nothing that an offer did.
+//!
+//! [`Call::admit`] takes the steps that need no state: aliases, the caller and the schema.
+//! [`Call::dispatch`] takes the rest, and reads the store only for the rules that need it.
+
+mod admit;
+mod approval;
+mod bind;
+mod claims;
+mod evidence;
+mod provenance;
+mod reconcile;
+
+use std::sync::Arc;
+
+use stipule_json::{Object, Raw};
+
+pub use self::admit::{Admission, Request};
+pub use self::reconcile::Inquiry;
+use self::claims::Claim;
+use crate::catalog::Level;
+use crate::contract::file::{Effect, Mode, Repeat};
+use crate::expr::{EvalError, Scope};
+use crate::state::locks::Access;
+use crate::state::task::Phase;
+use crate::state::{Fact, Key, OpenWrite, Session, StartAgain, Txn, Version, keys, limits};
+use crate::{Answer, Binding, Catalog, Entry, Event, Plan, Receipt, RuleId, Stage, Status, Time, Verdict};
+
+/// The argument by which a model does a finished write again on purpose.
+pub const REPEAT_OF: &str = "repeat_of";
+
+/// A call whose tool is known and whose arguments pass its schema.
+pub struct Call {
+    /// The catalog that it began under, and settles under.
+    pub catalog: Arc<Catalog>,
+    /// Its tool.
+    pub plan: Arc<Plan>,
+    /// Its task.
+    pub session: Arc<Session>,
+    /// Its arguments, under their current names and with any repairs.
+    pub(crate) arguments: Raw,
+    /// The first level's view of them.
+    top: Input,
+    program_key: Option<String>,
+    repeat_of: Option<Receipt>,
+    began: Time,
+    randomness: u128,
+    /// What happened at admission that the journal should have.
+    pub notes: Vec<Entry>,
+}
+
+/// The arguments as one level's rules see them, with defaults filled in.
+#[derive(Clone, Default)]
+pub(crate) struct Input {
+    pub scope: Scope,
+    /// The same for any two attempts at one call. Empty if nothing will ask.
+    pub identity: String,
+}
+
+/// What [`Call::dispatch`] comes to.
+pub enum Decision {
+    /// Run it.
+    Run(Ticket),
+    /// Do not run it.
+    Answer(Answer),
+    /// Another write is in the way, and is still running. Ask again when it ends.
+    Wait,
+    /// An unknown write is in the way, and a read may settle it. Failing that, give the answer.
+    Inquire(Box<Inquiry>, Answer),
+}
+
+/// How far the rules are followed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Force {
+    /// As the contract says.
+    Contract,
+    /// The call happens, or has happened, whatever the rules say. Only gather what judging it needs.
+    Regardless,
+}
+
+/// Leave to run a call, with what judging its result will need.
+#[derive(Default)]
+pub struct Ticket {
+    /// What to send.
+    pub arguments: Raw,
+    pub(crate) scopes: Vec<Scope>,
+    /// The store's clock before the call began.
+    pub(crate) seen: Option<Version>,
+    pub(crate) write: Option<Box<OpenWrite>>,
+    /// Whether `write` is in the store and holds its locks.
+    pub(crate) is_open: bool,
+    pub(crate) attempts: Vec<Key>,
+    pub(crate) bound: Vec<Binding>,
+    /// The rules that have acted on it so far.
+    pub(crate) applied: Vec<RuleId>,
+}
+
+impl Ticket {
+    /// The open write whose lease must be renewed while the call runs, with this attempt's fence.
+    pub fn lease(&self) -> Option<(&Receipt, u32, Time)> {
+        self.write.as_ref().filter(|_| self.is_open).map(|write| (&write.receipt, write.fence, write.lease_until))
+    }
+}
+
+/// Why dispatch ended before the claim.
+enum Stop {
+    Refuse(Box<Verdict>),
+    Answer(Answer),
+    Wait,
+    /// An unknown write is in the way. It is `own` if this call repeats it.
+    Unknown { write: Box<OpenWrite>, own: bool, secret: bool },
+    Again,
+}
+
+type Flow<T = ()> = Result<T, Stop>;
+
+impl From<Verdict> for Stop {
+    fn from(verdict: Verdict) -> Self {
+        Self::Refuse(Box::new(verdict))
+    }
+}
+
+impl From<StartAgain> for Stop {
+    fn from(_: StartAgain) -> Self {
+        Self::Again
+    }
+}
+
+fn unevaluable(rule: &RuleId, error: &EvalError) -> Verdict {
+    Verdict::internal(Stage::Dispatch, error.to_string()).by(rule)
+}
+
+/// One run of dispatch, and what it has gathered.
+struct Dispatch<'a, 's> {
+    call: &'a Call,
+    txn: &'a mut Txn<'s>,
+    force: Force,
+    ticket: Ticket,
+    evidence: Vec<Fact>,
+    claims: Vec<Claim>,
+    locks: Vec<(Key, Access)>,
+    /// Each kind of fact that it changes, with the key, or none for all.
+    changes: Vec<(String, Option<String>)>,
+    /// The identity of the arguments as they will be sent.
+    identity: String,
+    /// What `mode: observe` let through.
+    observed: Vec<Verdict>,
+}
+
+impl Call {
+    /// Names this run.
+    pub fn receipt(&self) -> Receipt {
+        Receipt::new(self.began, self.randomness)
+    }
+
+    /// Whether it must not run twice. A program that gives a key asks for that, whatever the tool.
+    pub fn is_once(&self) -> bool {
+        self.plan.repeat() == Repeat::Once || (self.plan.repeat() == Repeat::Allow && self.program_key.is_some())
+    }
+
+    /// Whether dispatch may leave something in the store that has to be settled.
+    pub fn may_open_write(&self) -> bool {
+        self.is_once() || (self.plan.has_contract && self.plan.effect() != Effect::Read) || self.plan.may_need_approval()
+    }
+
+    /// Whether it would use the store only to leave facts there, and so can run while the store is down.
+    pub fn only_establishes(&self) -> bool {
+        let limited = self.plan.rules().any(|rules| rules.rate.is_some() || rules.attempts.is_some());
+        !(self.may_open_write() || self.plan.recalls() || limited || self.session.steered || !self.session.outcomes.is_empty())
+    }
+
+    /// Stands for this call among all of its caller's.
+    pub fn fingerprint(&self) -> String {
+        let arguments = self.arguments.tree().map_or_else(|_| self.arguments.to_string(), |tree| tree.canonical());
+        crate::digest::digest(&[&self.session.caller.id, self.plan.name(), &arguments])
+    }
+
+    /// Ends the call with a verdict that was reached outside dispatch, such as that the store is down.
+    pub fn refuse(&self, verdict: Verdict) -> (Answer, Entry) {
+        let entry = self.entry(Event::Refused).with_verdict(&verdict);
+        (Answer::saying(self.plan.name(), verdict), entry)
+    }
+
+    /// Decides the call, and if it is a write, claims it in the same transaction.
+    pub fn dispatch(&self, txn: &mut Txn<'_>, force: Force) -> Decision {
+        let (dispatch, outcome) = Dispatch::run(self, txn, force);
+        let verdict = match outcome {
+            Ok(()) => return Decision::Run(dispatch.finish()),
+            Err(_) if txn.is_rehearsal() => return Decision::Wait,
+            Err(Stop::Wait | Stop::Again) => return Decision::Wait,
+            Err(Stop::Unknown { write, own, secret }) => return self.blocked_by(txn, *write, own, secret),
+            Err(Stop::Answer(answer)) => {
+                let verdict = answer.verdict.as_deref().filter(|verdict| !verdict.replayed);
+                verdict.inspect(|verdict| txn.journal(|| self.entry(Event::Refused).with_verdict(verdict)));
+                return Decision::Answer(answer);
+            }
+            Err(Stop::Refuse(verdict)) => *verdict,
+        };
+        let (answer, entry) = self.refuse(verdict);
+        txn.journal(|| entry);
+        Decision::Answer(answer)
+    }
+
+    pub(crate) fn entry(&self, event: Event) -> Entry {
+        self.session.entry(event, self.plan.name())
+    }
+
+    /// What expressions see as `call`. Its key is the same when a write is sent again.
+    fn variable(&self) -> Raw {
+        let id = self.receipt().0;
+        let key = self.program_key.as_ref().map(|key| crate::digest::digest(&[&self.session.caller.id, self.plan.name(), key]));
+        Object::new().with("id", &*id).with("key", key.as_deref().unwrap_or(&id)).into()
+    }
+}
+
+impl<'a, 's> Dispatch<'a, 's> {
+    fn run(call: &'a Call, txn: &'a mut Txn<'s>, force: Force) -> (Self, Flow) {
+        let mut dispatch = Self {
+            call,
+            txn,
+            force,
+            ticket: Ticket { arguments: call.arguments.clone(), ..Ticket::default() },
+            evidence: Vec::new(),
+            claims: Vec::new(),
+            locks: Vec::new(),
+            changes: Vec::new(),
+            identity: String::new(),
+            observed: Vec::new(),
+        };
+        let outcome = dispatch.steps();
+        (dispatch, outcome)
+    }
+
+    fn steps(&mut self) -> Flow {
+        let call = self.call;
+        if call.plan.recalls() || call.plan.rules().any(|rules| !rules.establishes.is_empty()) {
+            // Only a task that has something to lose needs keeping alive.
+            if call.session.open(self.txn)?.is_some() {
+                call.session.update(self.txn, |_| {})?;
+            }
+            self.ticket.seen = Some(self.txn.clock());
+        }
+        let mut input = call.top.clone();
+        for (depth, level) in call.plan.levels.iter().enumerate() {
+            let scope = &mut input.scope;
+            call.session.set_context(self.txn, &level.rules.reads, scope);
+            if level.rules.reads.variable("call") {
+                scope.set_json("call", call.variable());
+            }
+            self.own_repeat(level, depth, &input)?;
+            if depth == 0 {
+                self.outcome()?;
+            }
+            self.evidence(level, &mut input.scope)?;
+            let next = self.bind(level, depth, &input)?;
+            self.take_turn(level, &input.scope)?;
+            self.checks(level, &input.scope)?;
+            self.limits(level, &input)?;
+            self.ticket.scopes.push(std::mem::replace(&mut input, next).scope);
+        }
+        self.identity = input.identity;
+        self.other_repeats()?;
+        let approval = self.approval()?;
+        self.claim(approval)
+    }
+
+    fn outcome(&mut self) -> Flow {
+        let Call { session, catalog, plan, .. } = self.call;
+        let phase = session.phase(self.txn, catalog)?;
+        if let Phase::Working { outcome, .. } = &phase {
+            // Two writes must not both be let in by an outcome that one of them finishes.
+            let counted = outcome.done.iter().flat_map(|(_, reads)| &reads.facts).filter(|fact| plan.writes_fact(fact));
+            self.locks.extend(counted.map(|fact| (keys::tally_lock(session.key(), fact), Access::Exclusive)));
+        }
+        if phase.admits(plan) || self.force == Force::Regardless {
+            return Ok(());
+        }
+        let reason = match phase {
+            Phase::Working { name, outcome } => format!("The task's current step is `{name}`, which uses only {}.", outcome.tools.join(", ")),
+            Phase::AllDone => "The task's work is done, so it may only read.".to_owned(),
+            Phase::ReadOnly | Phase::Free => "This task may only read.".to_owned(),
+        };
+        Err(Verdict::refusal(Status::FailedPrecondition, reason).at(Stage::Selection).by(&"outcome".into()).into())
+    }
+
+    fn limits(&mut self, level: &Level, input: &Input) -> Flow {
+        let session = &self.call.session;
+        if let Some((rule, limit)) = &level.rules.attempts {
+            // Word from the user starts the count again.
+            let turns = session.open(self.txn)?.unwrap_or_default().turns.to_string();
+            let key = keys::attempts(session.key(), &[&level.name, &input.identity, &turns]);
+            let failures: u32 = self.txn.value(&key).unwrap_or(0);
+            if failures >= *limit {
+                let verdict = Verdict::refusal(Status::FailedPrecondition, format!("This same call has already failed {failures} times."));
+                self.stop(verdict.by(rule).advising("Stop retrying, and ask the user how to go on.").into())?;
+            }
+            self.ticket.attempts.push(key);
+        }
+        if let Some(rate) = &level.rules.rate
+            && let Some(wait) = limits::wait(self.txn, &session.caller.id, &level.name, rate)
+        {
+            let reason = format!("Its limit is {} calls in {}.", rate.calls, humantime::format_duration(rate.period));
+            self.stop(Verdict::refusal(Status::RateLimited, reason).with_retry_after(wait).by(&rate.id).into())?;
+        }
+        Ok(())
+    }
+
+    /// Stops, unless the call happens regardless.
+    fn stop(&self, stop: Stop) -> Flow {
+        if self.force == Force::Regardless { Ok(()) } else { Err(stop) }
+    }
+
+    /// Refuses, unless the contract only observes.
+    fn object(&mut self, verdict: Verdict) -> Flow {
+        if self.call.catalog.contract().file.mode == Mode::Observe && self.force == Force::Contract {
+            return Ok(self.observed.push(verdict));
+        }
+        self.stop(verdict.into())
+    }
+
+    /// Waits for a write that is in the way, unless its outcome is unknown.
+    fn yield_to(&self, write: Box<OpenWrite>, own: bool, secret: bool) -> Flow {
+        self.stop(if write.is_unknown(self.txn.now) { Stop::Unknown { write, own, secret } } else { Stop::Wait })
+    }
+
+    fn finish(mut self) -> Ticket {
+        for verdict in &self.observed {
+            self.txn.journal(|| self.call.entry(Event::Observed).with_verdict(verdict));
+            self.ticket.applied.extend(verdict.rules.iter().cloned());
+        }
+        self.ticket
+    }
+}

@@ -1,0 +1,213 @@
+//! The steps of dispatch that need no state: aliases, the caller and the schema.
+
+use std::sync::Arc;
+
+use stipule_json::{Json, Raw, Text, pointer};
+use stipule_schema::Problem;
+
+use super::{Call, Force, Input, REPEAT_OF};
+use crate::catalog::Level;
+use crate::contract::file::{Mode, Repeat};
+use crate::contract::rules::Alias;
+use crate::state::Session;
+use crate::{Answer, Catalog, Entry, Event, Plan, Receipt, RuleId, Stage, Status, TaskId, Time, UnknownTool, Verdict};
+
+/// A call as a model or a program made it.
+#[derive(Clone, Debug)]
+pub struct Request<'a> {
+    /// The tool's name.
+    pub tool: &'a str,
+    /// The arguments, which should be the text of a JSON object.
+    pub arguments: Text,
+    /// A program's idempotency key.
+    pub key: Option<&'a str>,
+}
+
+impl<'a> Request<'a> {
+    /// A call with no idempotency key.
+    pub fn new(tool: &'a str, arguments: impl Into<Text>) -> Self {
+        Self { tool, arguments: arguments.into(), key: None }
+    }
+}
+
+/// What [`Call::admit`] comes to.
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
+pub enum Admission {
+    /// On to dispatch.
+    Admitted(Call),
+    /// The answer, and its lines for the journal.
+    Refused(Answer, Vec<Entry>),
+}
+
+struct Admitter<'a> {
+    catalog: &'a Catalog,
+    session: &'a Session,
+    tool: &'a str,
+    now: Time,
+    force: Force,
+    notes: Vec<Entry>,
+}
+
+type Refusal = Box<Verdict>;
+
+impl Call {
+    /// Finds the tool and checks the arguments. `randomness` becomes the receipt.
+    pub fn admit(
+        catalog: Arc<Catalog>,
+        session: Arc<Session>,
+        request: &Request<'_>,
+        force: Force,
+        now: Time,
+        randomness: u128,
+    ) -> Result<Admission, UnknownTool> {
+        let mut admitter = Admitter { catalog: &catalog, session: &session, tool: request.tool, now, force, notes: Vec::new() };
+        let admitted = admitter.plan()?.and_then(|plan| {
+            let once = plan.repeat() == Repeat::Once || request.key.is_some();
+            Ok((admitter.arguments(&plan, &request.arguments, once)?, plan))
+        });
+        let mut notes = admitter.notes;
+        Ok(match admitted {
+            Ok(((arguments, top, repeat_of), plan)) => {
+                let program_key = request.key.map(str::to_owned);
+                Admission::Admitted(Self { catalog, plan, session, arguments, top, program_key, repeat_of, began: now, randomness, notes })
+            }
+            Err(verdict) => {
+                notes.push(session.entry(Event::Refused, request.tool).with_verdict(&verdict));
+                Admission::Refused(Answer::saying(request.tool, *verdict), notes)
+            }
+        })
+    }
+}
+
+impl Admitter<'_> {
+    fn plan(&mut self) -> Result<Result<Arc<Plan>, Refusal>, UnknownTool> {
+        let (catalog, regardless) = (self.catalog, self.force == Force::Regardless);
+        let alias = catalog.old_name(self.tool);
+        let plan = match catalog.plan(alias.map_or(self.tool, |alias| &alias.new)) {
+            None if catalog.awaits(self.tool) => {
+                return Ok(Err(Verdict::refusal(Status::Unavailable, "Its server is not answering.").at(Stage::Selection).into()));
+            }
+            None => catalog.unlisted_plan(self.tool),
+            Some(plan) => Some(Arc::clone(plan)),
+        };
+        let plan = plan.filter(|plan| plan.is_exposed() || regardless);
+        let plan = plan.ok_or_else(|| catalog.unknown(self.tool, &self.session.caller, self.now))?;
+
+        let refusal = plan.denial(&self.session.caller, self.now).or_else(|| match alias {
+            Some(alias) if !alias.works_at(self.now) => {
+                let problem = Problem { did_you_mean: Some(alias.new.clone()), ..Problem::new("The tool has been renamed.") };
+                let verdict = Verdict::new(Status::NotFound, Stage::Selection).with_problems([problem]).by(&alias.id);
+                Some(verdict.advising(format!("Call {} instead.", alias.new)))
+            }
+            _ if catalog.contract().file.require_task && matches!(self.session.task, TaskId::Shared(_)) => {
+                let reason = r#"The call names no task. The client must send `_meta["stipule/task"]` or the `Stipule-Task` header."#;
+                Some(Verdict::refusal(Status::FailedPrecondition, reason).by(&"require_task".into()))
+            }
+            _ => None,
+        });
+        alias.inspect(|alias| self.note_alias(alias, None));
+        Ok(refusal.filter(|_| !regardless).or_else(|| plan.unusable.clone()).map_or(Ok(plan), |verdict| Err(verdict.into())))
+    }
+
+    fn arguments(&mut self, plan: &Plan, text: &Text, once: bool) -> Result<(Raw, Input, Option<Receipt>), Refusal> {
+        let invalid = |problems| Verdict::new(Status::InvalidArgument, Stage::Dispatch).with_problems(problems).by(&schema_rule(plan.name()));
+        let level = plan.levels.first().ok_or_else(|| Verdict::internal(Stage::Dispatch, "the tool has no schema"))?;
+        // Clients send nothing, or null, for no arguments.
+        let text = if matches!(text.trim(), "" | "null") { &Text::from_static("{}") } else { text };
+        let (mut arguments, mut tree) = Raw::with_tree(text).map_err(|error| invalid(vec![Problem::at(error.at, error.kind.to_string())]))?;
+
+        let mut problems = Vec::new();
+        let mut edited = self.rename(plan, &mut tree, &mut problems);
+        let repeat_of = if plan.takes_repeat_of() { tree.remove(REPEAT_OF) } else { None };
+        edited |= repeat_of.is_some();
+        let repeat_of = match repeat_of {
+            None | Some(Json::Null) => None,
+            Some(Json::String(receipt)) => (!receipt.is_empty()).then(|| Receipt(receipt.into_owned())),
+            Some(_) => {
+                problems.push(Problem::at(pointer::child("", REPEAT_OF), "must be a receipt; otherwise leave it out"));
+                None
+            }
+        };
+        // The model has no say in a bound argument, in any mode.
+        for bind in plan.rules().flat_map(|rules| &rules.binds).filter(|_| self.force == Force::Contract) {
+            if !level.added.contains(&bind.argument) && tree.remove(&bind.argument).is_some() {
+                problems.push(Problem::at(pointer::child("", &bind.argument), "is set for you; leave it out"));
+            }
+        }
+
+        let mut breaches = Vec::new();
+        if !level.schema.accepts(&tree) {
+            for repaired in level.schema.repair(&mut tree, &self.catalog.contract().file.repair) {
+                let entry = self.session.entry(Event::Repaired, plan.name());
+                self.notes.push(Entry { rules: vec![repaired.repair.name().into()], fields: vec![repaired.field], ..entry });
+                edited = true;
+            }
+            breaches = level.schema.problems(&tree);
+        }
+        let observes = self.catalog.contract().file.mode == Mode::Observe && matches!(tree, Json::Object(_));
+        if self.force == Force::Contract && (!problems.is_empty() || !breaches.is_empty()) {
+            if !observes || !problems.is_empty() {
+                problems.append(&mut breaches);
+                return Err(invalid(problems).into());
+            }
+            self.notes.push(self.session.entry(Event::Observed, plan.name()).with_verdict(&invalid(breaches)));
+        }
+        if edited {
+            arguments = Raw::from(&tree);
+        }
+        Ok((arguments, Input::new(level, tree, once || plan.needs_identity(), &[]), repeat_of))
+    }
+
+    /// Gives arguments their current names, and says whether any had an old one.
+    fn rename(&mut self, plan: &Plan, tree: &mut Json<'_>, problems: &mut Vec<Problem>) -> bool {
+        let mut renamed = false;
+        for alias in plan.rules().flat_map(|rules| &rules.old_arguments) {
+            let Some(value) = tree.remove(&alias.old) else { continue };
+            let field = pointer::child("", &alias.old);
+            self.note_alias(alias, Some(&field));
+            let differs = tree.get(&alias.new).is_some_and(|new| *new != value);
+            if differs || !alias.works_at(self.now) {
+                let reason = if differs { "is the old name of `{}`, and the two differ; send only `{}`" } else { "has been renamed to `{}`" };
+                problems.push(Problem { did_you_mean: Some(alias.new.clone()), ..Problem::at(field, reason.replace("{}", &alias.new)) });
+            }
+            tree.set(alias.new.clone(), value);
+            renamed = true;
+        }
+        renamed
+    }
+
+    fn note_alias(&mut self, alias: &Alias, field: Option<&String>) {
+        let entry = self.session.entry(Event::Alias, self.tool);
+        let detail = Some(format!("`{}` for `{}`", alias.old, alias.new));
+        self.notes.push(Entry { rules: vec![alias.id.clone()], fields: field.cloned().into_iter().collect(), detail, ..entry });
+    }
+}
+
+pub(super) fn schema_rule(tool: &str) -> RuleId {
+    format!("{tool}.schema").into()
+}
+
+impl Input {
+    /// `volatile` names the arguments that differ between attempts at one call.
+    pub(super) fn new(level: &Level, mut tree: Json<'_>, identify: bool, volatile: &[&str]) -> Self {
+        let mut input = Self::default();
+        let is_read = level.rules.reads.variable("args");
+        if is_read || identify {
+            level.schema.fill_defaults(&mut tree);
+        }
+        if is_read {
+            input.scope.set_tree("args", &tree);
+        }
+        if identify {
+            input.identity = identity(tree, volatile);
+        }
+        input
+    }
+}
+
+pub(super) fn identity(mut tree: Json<'_>, volatile: &[&str]) -> String {
+    for name in volatile {
+        tree.remove(name);
+    }
+    crate::digest::digest(&[&tree.canonical()])
+}

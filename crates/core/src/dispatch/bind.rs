@@ -1,0 +1,93 @@
+//! From one level's arguments to the next's.
+
+use stipule_json::{Json, Raw, pointer};
+
+use super::admit::{identity, schema_rule};
+use super::evidence::lacks_evidence;
+use super::{Dispatch, Flow, Force, Input, Stop, unevaluable};
+use crate::catalog::Level;
+use crate::contract::rules::Bind;
+use crate::expr::Scope;
+use crate::{Binding, Stage, Status, Verdict};
+
+impl Dispatch<'_, '_> {
+    /// Makes `level`'s changes to the ticket's arguments, and gives the view of what lies below it.
+    pub(super) fn bind(&mut self, level: &Level, depth: usize, input: &Input) -> Flow<Input> {
+        let plan = &self.call.plan;
+        let below = plan.levels.get(depth + 1);
+        if below.is_none() && !level.rewrites() {
+            return Ok(Input { scope: Scope::default(), identity: input.identity.clone() });
+        }
+        let mut values = Vec::new();
+        for bind in &level.rules.binds {
+            values.extend(self.compute(level, bind, &input.scope)?.map(|value| (bind.argument.as_str(), value)));
+        }
+        let arguments = self.ticket.arguments.clone();
+        let mut tree = arguments.tree().unwrap_or_default();
+        for (name, patch) in &level.rules.patches {
+            // The server knows nothing of a default that the contract gave.
+            if let (None, Some(default)) = (tree.get(name), patch.get("default").filter(|default| !default.is_null())) {
+                tree.set(name.as_str(), default.into());
+            }
+        }
+        for name in &level.added {
+            tree.remove(name);
+        }
+        let schema = below.map(|below| &below.schema).or(plan.forwarded.as_ref());
+        for (name, value) in &values {
+            tree.set(*name, value.tree().unwrap_or_default());
+            // Null leaves out an argument that cannot be null.
+            let field = Some(pointer::child("", name));
+            if value.is_null() && schema.is_some_and(|schema| schema.problems(&tree).iter().any(|problem| problem.field == field)) {
+                tree.remove(name);
+            }
+        }
+        if let Some(schema) = schema.filter(|schema| !schema.accepts(&tree)) {
+            self.misfit(level, schema.problems(&tree))?;
+        }
+        if level.rewrites() {
+            self.ticket.arguments = Raw::from(&tree);
+        }
+        Ok(self.view(below.map(|below| &**below), tree, !input.identity.is_empty()))
+    }
+
+    fn view(&self, below: Option<&Level>, tree: Json<'_>, identify: bool) -> Input {
+        let binds = self.call.plan.rules().flat_map(|rules| &rules.binds);
+        let volatile: Vec<&str> = binds.filter(|bind| bind.is_volatile()).map(|bind| bind.argument.as_str()).collect();
+        match below {
+            Some(below) => Input::new(below, tree, identify, &volatile),
+            None => Input { scope: Scope::default(), identity: if identify { identity(tree, &volatile) } else { String::new() } },
+        }
+    }
+
+    fn compute(&mut self, level: &Level, bind: &Bind, scope: &Scope) -> Flow<Option<Raw>> {
+        let expr = &bind.rule.expr;
+        if lacks_evidence(level, expr, scope) {
+            // Observing cannot excuse this: there is no value to send.
+            let missing = self.observed.pop().map_or(Stop::Again, Stop::from);
+            return self.stop(missing).map(|()| None);
+        }
+        let value = match expr.json(scope) {
+            Ok(value) => value,
+            Err(error) => return self.stop(unevaluable(&bind.rule.id, &error).into()).map(|()| None),
+        };
+        let sources = self.evidence.iter().filter(|fact| expr.reads(&fact.name)).map(|fact| (fact.name.clone(), fact.receipt.clone()));
+        self.ticket.bound.push(Binding { argument: bind.argument.clone(), expression: expr.source().to_owned(), sources: sources.collect() });
+        self.ticket.applied.push(bind.rule.id.clone());
+        Ok(Some(value))
+    }
+
+    /// The next schema refuses the arguments. The model can mend only those that it sent.
+    fn misfit(&mut self, level: &Level, problems: Vec<crate::Problem>) -> Flow {
+        let is_bound = |name: String| self.ticket.bound.iter().any(|binding| binding.argument == name);
+        let bound = problems.iter().find(|problem| problem.field.as_deref().and_then(|field| pointer::steps(field).next()).is_some_and(is_bound));
+        match bound {
+            _ if self.force == Force::Regardless => Ok(()),
+            Some(problem) => {
+                let detail = format!("the bound argument {} {}", problem.field.as_deref().unwrap_or_default(), problem.reason);
+                Err(Verdict::internal(Stage::Dispatch, detail).by(&schema_rule(&level.name)).into())
+            }
+            None => self.object(Verdict::new(Status::InvalidArgument, Stage::Dispatch).with_problems(problems).by(&schema_rule(&level.name))),
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! `requires` and `checks`: what must be known, and what must follow from it.
+
+use indexmap::IndexSet;
+use stipule_json::{Object, Raw, pointer};
+use stipule_schema::{Problem, clipped};
+
+use super::{Dispatch, Flow, Force, unevaluable};
+use crate::catalog::Level;
+use crate::contract::rules::FactKeys;
+use crate::expr::{EvalError, Expr, Keys, Scope};
+use crate::state::facts::{self, Standing};
+use crate::state::Fact;
+use crate::{Question, RuleId, Stage, Status, Verdict};
+
+/// Everything that a call lacks, so that the model hears of it all at once.
+#[derive(Default)]
+pub(super) struct Shortfall {
+    problems: Vec<Problem>,
+    rules: IndexSet<RuleId>,
+    call_first: IndexSet<String>,
+    /// The fields that the user could vouch for, with their values.
+    pub unconfirmed: Vec<(String, String)>,
+    would_not_be_offered: bool,
+}
+
+impl Shortfall {
+    pub fn add(&mut self, rule: &RuleId, problem: Problem, call_first: Vec<String>) {
+        self.problems.push(problem);
+        self.rules.insert(rule.clone());
+        self.call_first.extend(call_first);
+    }
+
+    fn into_verdict(self) -> Option<Verdict> {
+        let stage = if self.would_not_be_offered { Stage::Selection } else { Stage::Dispatch };
+        let confirmable = self.unconfirmed.len() == self.problems.len();
+        (!self.problems.is_empty()).then(|| Verdict {
+            advice: (!self.unconfirmed.is_empty() && self.call_first.is_empty()).then(|| "Ask the user for it.".to_owned()),
+            rules: self.rules.into_iter().collect(),
+            call_first: self.call_first.into_iter().collect(),
+            question: confirmable.then_some(Question::Confirm(self.unconfirmed)),
+            ..Verdict::new(Status::FailedPrecondition, stage).with_problems(self.problems)
+        })
+    }
+}
+
+impl FactKeys {
+    /// The keys that are meant: `None` if the entry does not apply, `Some(None)` for `any` or `all`.
+    pub(super) fn evaluate(&self, scope: &Scope) -> Result<Option<Option<Keys>>, EvalError> {
+        if !self.when.as_ref().map_or(Ok(true), |when| when.holds(scope))? {
+            return Ok(None);
+        }
+        self.keys.as_ref().map(|keys| keys.keys(scope)).transpose().map(Some)
+    }
+
+    /// The argument that gives the key, if it is plainly one.
+    fn field(&self) -> Option<String> {
+        let [reference] = self.keys.as_ref()?.references() else { return None };
+        reference.path.first().filter(|_| reference.variable == "args").map(|name| pointer::child("", name))
+    }
+}
+
+impl Dispatch<'_, '_> {
+    /// Checks provenance, and puts each required fact and `facts` in scope.
+    pub(super) fn evidence(&mut self, level: &Level, scope: &mut Scope) -> Flow {
+        let mut shortfall = Shortfall::default();
+        self.provenance(level, &mut shortfall);
+        self.tallies(level, scope)?;
+        for requirement in &level.rules.requires {
+            if requirement.keys.iter().chain(&requirement.when).any(|expr| lacks_evidence(level, expr, scope)) {
+                continue;
+            }
+            let value = match requirement.evaluate(scope) {
+                Ok(None) => Some(Raw::NULL),
+                Ok(Some(None)) => self.require_any(level, requirement, &mut shortfall)?,
+                Ok(Some(Some(keys))) => self.require_keys(level, requirement, &keys, &mut shortfall)?,
+                Err(error) => self.object(unevaluable(&requirement.id, &error)).map(|()| None)?,
+            };
+            value.into_iter().for_each(|value| scope.set_json(requirement.fact.clone(), value));
+        }
+        shortfall.into_verdict().map_or(Ok(()), |verdict| self.object(verdict))
+    }
+
+    fn tallies(&mut self, level: &Level, scope: &mut Scope) -> Flow {
+        let mut kinds = Vec::new();
+        for name in &level.rules.reads.facts {
+            let mut live = Vec::new();
+            for standing in facts::of_kind(self.txn, self.call.session.key(), name)? {
+                match standing {
+                    Standing::Held(write, _) => self.yield_to(write, false, false)?,
+                    other => live.extend(other.into_live()),
+                }
+            }
+            kinds.push((name.as_str().into(), facts::by_key(live)));
+        }
+        if level.rules.reads.variable("facts") {
+            scope.set_json("facts", Object::from_distinct(kinds).into());
+        }
+        Ok(())
+    }
+
+    fn require_keys(&mut self, level: &Level, requirement: &FactKeys, keys: &Keys, shortfall: &mut Shortfall) -> Flow<Option<Raw>> {
+        let (name, is_read) = (&requirement.fact, level.rules.reads.variable(&requirement.fact));
+        let mut values = Vec::new();
+        for key in keys.as_slice() {
+            let (why, fact) = match facts::look_up(self.txn, self.call.session.key(), name, key)? {
+                _ if self.txn.is_rehearsal() => continue,
+                Standing::Live(fact) if fact.value.is_some() || !is_read => (None, Some(fact)),
+                Standing::Held(write, fact) => self.yield_to(write, false, false).map(|()| (None, fact))?,
+                Standing::Stale(why, fact) => (Some(format!("is out of date: {why}")), Some(fact)),
+                _ => (Some("has not been established in this task".to_owned()), None),
+            };
+            if let Some(why) = why {
+                let reason = format!("the {name} `{}` {why}", clipped(key, 80));
+                self.lacks(requirement, Problem { field: requirement.field(), ..Problem::new(reason) }, shortfall)?;
+            }
+            values.extend(fact.map(|fact| self.cite(fact)));
+        }
+        Ok((values.len() == keys.as_slice().len()).then(|| match keys {
+            Keys::One(_) => values.pop().unwrap_or(Raw::NULL),
+            Keys::Many(_) => Raw::array(&values),
+        }))
+    }
+
+    /// Any live fact will do. Its value is that of the latest.
+    fn require_any(&mut self, level: &Level, requirement: &FactKeys, shortfall: &mut Shortfall) -> Flow<Option<Raw>> {
+        let (task, name) = (self.call.session.key(), &requirement.fact);
+        let is_shown = level.rules.reads.variable(name) || self.call.plan.may_need_approval();
+        if !is_shown && facts::any_live(self.txn, task, name)? || self.txn.is_rehearsal() {
+            return Ok(Some(Raw::NULL).filter(|_| !is_shown));
+        }
+        let rank = |standing: &Standing| match standing {
+            Standing::Live(fact) => (2, fact.at, fact.seen),
+            Standing::Held(..) => (1, crate::Time(0), None),
+            _ => (0, crate::Time(0), None),
+        };
+        let (state, fact) = match facts::of_kind(self.txn, task, name)?.into_iter().max_by_key(rank) {
+            Some(Standing::Live(fact)) => return Ok(Some(self.cite(fact))),
+            Some(Standing::Held(write, fact)) => return self.yield_to(write, false, false).map(|()| fact.map(|fact| self.cite(fact))),
+            Some(Standing::Stale(why, fact)) => (format!("The {name} is out of date: {why}"), Some(fact)),
+            _ => (format!("No {name} has been established in this task"), None),
+        };
+        self.lacks(requirement, Problem::new(state), shortfall)?;
+        Ok(fact.map(|fact| self.cite(fact)))
+    }
+
+    fn lacks(&mut self, requirement: &FactKeys, problem: Problem, shortfall: &mut Shortfall) -> Flow {
+        if requirement.when.is_none() && !shortfall.rules.contains(&requirement.id) && self.force == Force::Contract {
+            shortfall.would_not_be_offered |= !facts::any_live(self.txn, self.call.session.key(), &requirement.fact)?;
+        }
+        Ok(shortfall.add(&requirement.id, problem, self.sources(&requirement.fact, true)))
+    }
+
+    /// Keeps a fact as evidence for this call, and gives its value.
+    fn cite(&mut self, fact: Fact) -> Raw {
+        let value = fact.value.clone().unwrap_or(Raw::NULL);
+        self.evidence.push(fact);
+        value
+    }
+
+    /// The tools that this caller could establish `fact` with.
+    pub(super) fn sources(&self, fact: &str, or_writes: bool) -> Vec<String> {
+        let call = self.call;
+        let sources = call.catalog.sources(fact, or_writes).into_iter();
+        let usable = sources.filter(|plan| plan.name() != call.plan.name() && plan.denial(&call.session.caller, self.txn.now).is_none());
+        usable.map(|plan| plan.name().to_owned()).collect()
+    }
+
+    pub(super) fn checks(&mut self, level: &Level, scope: &Scope) -> Flow {
+        if self.txn.is_rehearsal() || self.force == Force::Regardless {
+            return Ok(());
+        }
+        let (mut shortfall, mut broken) = (Shortfall::default(), None);
+        for check in level.rules.checks.iter().filter(|check| !lacks_evidence(level, &check.rule.expr, scope)) {
+            match check.rule.expr.holds(scope) {
+                Ok(true) => {}
+                Ok(false) => {
+                    let consulted = check.rule.expr.references().iter().filter(|reference| reference.variable == "facts");
+                    let readers = consulted.filter_map(|reference| reference.path.first()).flat_map(|fact| self.sources(fact, false));
+                    let problem = Problem { field: check.field.clone(), ..Problem::new(check.message.render(scope)) };
+                    shortfall.add(&check.rule.id, problem, readers.collect());
+                }
+                Err(error) => _ = broken.get_or_insert_with(|| unevaluable(&check.rule.id, &error)),
+            }
+        }
+        // A rule that fails often guards one that cannot be evaluated, and is the more useful to hear of.
+        let failed = shortfall.into_verdict().map(|verdict| match verdict.call_first.join(" or ") {
+            readers if readers.is_empty() => verdict,
+            readers => verdict.advising(format!("If {readers} could show otherwise, call it first. If not, tell the user.")),
+        });
+        failed.or(broken).map_or(Ok(()), |verdict| self.object(verdict))
+    }
+}
+
+/// Whether `expr` reads a required fact that was not found. That has been reported already.
+pub(super) fn lacks_evidence(level: &Level, expr: &Expr, scope: &Scope) -> bool {
+    level.rules.requires.iter().any(|requirement| !scope.has(&requirement.fact) && expr.reads(&requirement.fact))
+}
+
+

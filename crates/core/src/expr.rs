@@ -1,0 +1,211 @@
+//! CEL, as contracts use it. Nothing outside this module names the `cel` crate.
+
+mod arithmetic;
+mod functions;
+mod scope;
+mod syntax;
+mod template;
+mod value;
+
+use std::sync::Arc;
+
+use cel::ExecutionError;
+use cel::common::ast::IdedExpr;
+use stipule_json::{Json, Raw};
+
+pub use self::scope::Scope;
+pub use self::syntax::{Reference, SyntaxError};
+pub use self::template::Template;
+pub(crate) use self::value::key_text;
+
+/// An expression that could not be evaluated. The text never holds a value, so it can be journalled.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("cannot evaluate `{expression}`: {reason}")]
+pub struct EvalError {
+    expression: String,
+    reason: String,
+}
+
+/// A compiled expression.
+#[derive(Clone, Debug)]
+pub struct Expr(Arc<Compiled>);
+
+#[derive(Debug)]
+struct Compiled {
+    source: String,
+    tree: IdedExpr,
+    references: Vec<Reference>,
+}
+
+impl Expr {
+    /// Parses `source`, and checks its functions and its literal patterns.
+    pub fn compile(source: &str) -> Result<Self, SyntaxError> {
+        let (tree, references) = syntax::parse(source)?;
+        Ok(Self(Arc::new(Compiled { source: source.trim().to_owned(), tree, references })))
+    }
+
+    /// The text that it was written as.
+    pub fn source(&self) -> &str {
+        &self.0.source
+    }
+
+    /// The variables that it reads, each with the path that it follows from there.
+    pub fn references(&self) -> &[Reference] {
+        &self.0.references
+    }
+
+    /// Whether it reads a variable.
+    pub fn reads(&self, variable: &str) -> bool {
+        self.references().iter().any(|reference| reference.variable == variable)
+    }
+
+    /// Evaluates a condition.
+    pub fn holds(&self, scope: &Scope) -> Result<bool, EvalError> {
+        match self.json(scope)?.json() {
+            "true" => Ok(true),
+            "false" => Ok(false),
+            _ => Err(self.error("the result is not true or false")),
+        }
+    }
+
+    /// Evaluates to JSON.
+    pub fn json(&self, scope: &Scope) -> Result<Raw, EvalError> {
+        let mut context = functions::root().new_inner_scope();
+        context.set_variable_resolver(scope);
+        match cel::Value::resolve(&self.0.tree, &context) {
+            Ok(cel::Value::Bool(value)) => Ok(Raw::literal(if value { "true" } else { "false" })),
+            Ok(cel::Value::String(json)) => Raw::parse(Arc::unwrap_or_clone(json).into()).map_err(|error| self.error(error.to_string())),
+            Ok(_) => Err(self.error("the result has no JSON form")),
+            Err(error) => Err(self.error(self.describe(&error))),
+        }
+    }
+
+    /// Evaluates to text for a message.
+    pub fn text(&self, scope: &Scope) -> Result<String, EvalError> {
+        self.read(scope, |value| Ok(key_text(value)))
+    }
+
+    /// Evaluates to a key, or a list of them.
+    pub fn keys(&self, scope: &Scope) -> Result<Keys, EvalError> {
+        let key = |key: Json<'_>| if matches!(key, Json::Null) { Err("a key is null") } else { Ok(key_text(key)) };
+        self.read(scope, |value| match value {
+            Json::Array(keys) => keys.into_iter().map(key).collect::<Result<_, _>>().map(Keys::Many),
+            single => key(single).map(Keys::One),
+        })
+    }
+
+    /// Evaluates to the items of a list, or the values of a map.
+    pub fn items(&self, scope: &Scope) -> Result<Vec<Raw>, EvalError> {
+        let value = self.json(scope)?;
+        let values = || Some(value.as_object()?.iter().map(|(_, value)| value.clone()).collect());
+        value.as_array().or_else(values).ok_or_else(|| self.error("the result is not a list or a map"))
+    }
+
+    fn read<T>(&self, scope: &Scope, convert: impl FnOnce(Json<'_>) -> Result<T, &'static str>) -> Result<T, EvalError> {
+        let value = self.json(scope)?;
+        convert(value.tree().map_err(|error| self.error(error.to_string()))?).map_err(|reason| self.error(reason))
+    }
+
+    fn error(&self, reason: impl Into<String>) -> EvalError {
+        EvalError { expression: stipule_schema::clipped(self.source(), 160).into_owned(), reason: reason.into() }
+    }
+
+    /// The crate's own messages quote the values involved.
+    fn describe(&self, error: &ExecutionError) -> String {
+        match error {
+            ExecutionError::NoSuchKey(key) if self.source().contains(key.as_str()) => format!("`{key}` is absent"),
+            ExecutionError::NoSuchKey(_) => "a key is absent".to_owned(),
+            ExecutionError::UndeclaredReference(name) => format!("`{name}` has no value here"),
+            ExecutionError::NoSuchOverload(_)
+            | ExecutionError::UnexpectedType { .. }
+            | ExecutionError::IterationBudgetExceeded { .. } => error.to_string(),
+            ExecutionError::InternalError(reason) => reason.clone(),
+            ExecutionError::FunctionError { function, .. } => format!("`{function}` cannot take the value it was given"),
+            ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => "division by zero".to_owned(),
+            ExecutionError::Overflow(..) => "overflow".to_owned(),
+            ExecutionError::IndexOutOfBounds(_) => "an index is out of range".to_owned(),
+            _ => "a value is absent or has the wrong type".to_owned(),
+        }
+    }
+}
+
+/// What a keys expression came to. Keys compare as text.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Keys {
+    /// A single key.
+    One(String),
+    /// A list, which may be empty.
+    Many(Vec<String>),
+}
+
+impl Keys {
+    /// The keys, however many.
+    pub fn as_slice(&self) -> &[String] {
+        match self {
+            Self::One(key) => std::slice::from_ref(key),
+            Self::Many(keys) => keys,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn run(source: &str) -> Result<String, String> {
+        let mut scope = Scope::default();
+        scope.set_json("args", Raw::literal(r#"{"n":3,"price":0.1,"big":123456789012345678901234567891,"secret":"hunter2"}"#));
+        let expr = Expr::compile(source).map_err(|error| error.message)?;
+        expr.json(&scope).map(|json| json.to_string()).map_err(|error| error.reason)
+    }
+
+    #[test]
+    fn numbers_behave_as_people_expect() {
+        for (source, expected) in [
+            ("args.n + 1.5", "4.5"),
+            ("args.n / 2", "1.5"),
+            ("[1, 2][4 / 4]", "2"),
+            ("args.price + 0.2 == 0.3", "true"),
+            ("args.price * args.n", "0.3"),
+            ("sum([args.price, 0.2, 1])", "1.3"),
+            ("[1, 2].map(x, x * 1.5).sum()", "4.5"),
+            ("[round(2.5), round(1.005, 2)]", "[3,1.01]"),
+            ("[1, 2, 3].exists_one(x, x + 0.5 > 3)", "true"),
+            ("args.big", "123456789012345678901234567891"),
+            ("args.big > 100", "true"),
+        ] {
+            assert_eq!(run(source).as_deref(), Ok(expected), "{source}");
+        }
+    }
+
+    #[test]
+    fn extensions_and_our_own_functions_are_on() {
+        for (source, expected) in [
+            ("cel.bind(x, 'A b', x.lowerAscii().split(' '))", r#"["a","b"]"#),
+            ("args.?absent.orValue(1)", "1"),
+            ("json('{\"a\": [1]}').a", "[1]"),
+            ("path('/srv/work', 'a/../../b//./c')", r#""/srv/b/c""#),
+            ("path('/srv', '/../etc/')", r#""/etc""#),
+            ("'abc'.matches('^a') && type(1) == int", "true"),
+            ("timestamp('2027-01-01T10:00:00+02:00') - duration('90m')", r#""2027-01-01T08:30:00+02:00""#),
+        ] {
+            assert_eq!(run(source).as_deref(), Ok(expected), "{source}");
+        }
+    }
+
+    #[test]
+    fn faults_are_errors_that_quote_no_value() {
+        for (source, expected) in [
+            ("9223372036854775807 + args.n", "overflow"),
+            ("1e308 * 10", "overflow"),
+            ("1.0 / 0", "division by zero"),
+            ("args.absent", "`absent` is absent"),
+            ("args[args.secret]", "a key is absent"),
+            ("timestamp(args.secret)", "`timestamp` cannot take the value it was given"),
+            ("lists.range(2000).all(a, lists.range(2000).all(b, true))", "iteration budget of 1000000 exceeded"),
+            ("args.secret.startWith('a')", "unknown function `startWith`"),
+        ] {
+            assert_eq!(run(source), Err(expected.to_owned()), "{source}");
+        }
+    }
+}

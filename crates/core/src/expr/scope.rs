@@ -1,0 +1,74 @@
+use std::borrow::Cow;
+use std::sync::{Arc, OnceLock};
+
+use cel::common::types::{CelBool, CelString, CelTimestamp};
+use cel::common::value::{CowVal, Val};
+use cel::context::VariableResolver;
+use stipule_json::{Json, Raw};
+
+use super::value::from_json;
+use crate::Time;
+
+/// The variables that expressions see. JSON is converted when it is first read, and clones share that work.
+#[derive(Clone, Debug, Default)]
+pub struct Scope(Vec<(Cow<'static, str>, Arc<Variable>)>);
+
+#[derive(Debug)]
+struct Variable {
+    json: Raw,
+    value: OnceLock<Option<Box<dyn Val>>>,
+}
+
+impl Scope {
+    /// Sets a variable to JSON text. If that proves ambiguous, reading the variable is an error.
+    pub fn set_json(&mut self, name: impl Into<Cow<'static, str>>, json: Raw) {
+        self.set(name.into(), Variable { json, value: OnceLock::new() });
+    }
+
+    /// Sets a variable to JSON that has been read already.
+    pub fn set_tree(&mut self, name: &'static str, tree: &Json<'_>) {
+        self.set_value(name, from_json(tree));
+    }
+
+    /// Sets a variable to a string.
+    pub fn set_text(&mut self, name: &'static str, text: String) {
+        self.set_value(name, Box::new(CelString::from(text)));
+    }
+
+    /// Sets a variable to a boolean.
+    pub fn set_bool(&mut self, name: &'static str, value: bool) {
+        self.set_value(name, Box::new(CelBool::from(value)));
+    }
+
+    /// Sets a variable to a timestamp.
+    pub fn set_time(&mut self, name: &'static str, time: Time) {
+        self.set_value(name, Box::new(CelTimestamp::from(time.utc().fixed_offset())));
+    }
+
+    /// Whether a variable is set.
+    pub fn has(&self, name: &str) -> bool {
+        self.0.iter().any(|(known, _)| known == name)
+    }
+
+    /// A variable's value, as JSON.
+    pub fn json(&self, name: &str) -> Option<Raw> {
+        super::value::to_json(&*self.resolve(name)?).ok().map(|json| Raw::from(&json))
+    }
+
+    fn set_value(&mut self, name: &'static str, value: Box<dyn Val>) {
+        self.set(name.into(), Variable { json: Raw::NULL, value: Some(value).into() });
+    }
+
+    fn set(&mut self, name: Cow<'static, str>, variable: Variable) {
+        self.0.retain(|(known, _)| *known != name);
+        self.0.push((name, Arc::new(variable)));
+    }
+}
+
+impl VariableResolver for Scope {
+    fn resolve<'b>(&'b self, name: &str) -> Option<CowVal<'b, 'b>> {
+        let (_, variable) = self.0.iter().find(|(known, _)| known == name)?;
+        let value = variable.value.get_or_init(|| variable.json.tree().ok().map(|tree| from_json(&tree)));
+        Some(CowVal::Borrowed(value.as_deref()?))
+    }
+}

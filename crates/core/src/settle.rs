@@ -1,0 +1,238 @@
+//! What a run came to: [`Call::judge`] reads it, and [`Judgement::record`] stores it.
+
+mod establish;
+mod meaning;
+
+use std::time::Duration;
+
+pub(crate) use self::establish::presumed_facts;
+use self::establish::Findings;
+pub(crate) use self::meaning::set_result;
+use crate::contract::file::{Effect, Repeat};
+use crate::dispatch::{Call, Ticket};
+use crate::state::tokens::Tokens;
+use crate::state::writes::{self, Done, Fate};
+use crate::state::{OpenWrite, StartAgain, Txn, facts, keys};
+use crate::time::MINUTE;
+use crate::{Answer, Entry, Event, Problem, Stage, Status, Time, ToolResult, Verdict};
+
+/// How long a failure counts towards `attempts`.
+const FAILURES_COUNT_FOR: Duration = MINUTE.saturating_mul(10);
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+/// A longer wait is left to the caller, who may have something better to do.
+const LONGEST_RETRY: Duration = Duration::from_secs(10);
+
+/// How a run ended, as told by whoever ran it.
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    /// The tool answered, with a result or with its own error.
+    Answered(ToolResult),
+    /// The server turned the call away, in these words, before doing anything.
+    Rejected(String),
+    /// The server reported a fault of its own, in these words, at who knows what point.
+    Faulted(String),
+    /// Nothing was done, for a reason that has a status of its own.
+    NotRun {
+        /// Such as `UNAVAILABLE` or `RATE_LIMITED`.
+        status: Status,
+        /// For the model.
+        reason: String,
+        /// When another try may succeed.
+        retry_after: Option<Duration>,
+    },
+    /// The server wants something from the client first. The call will be made again with it.
+    Suspended,
+    /// It was sent, and no answer came. This says why, for the model.
+    Lost(String),
+}
+
+/// What became of a call's effect.
+#[derive(Clone, Copy, PartialEq)]
+enum Effected {
+    Yes,
+    No,
+    NotBegun,
+    Unknown,
+}
+
+/// A run, judged.
+pub struct Judgement {
+    /// What the caller gets.
+    pub answer: Answer,
+    effected: Effected,
+    findings: Findings,
+    /// Breaches that `mode: observe` let through.
+    observed: Vec<Verdict>,
+    is_suspended: bool,
+}
+
+impl Judgement {
+    fn new(answer: Answer, effected: Effected) -> Self {
+        Self { answer, effected, findings: Findings::default(), observed: Vec::new(), is_suspended: false }
+    }
+
+    /// Whether a write's outcome is left unknown.
+    pub fn is_unknown(&self) -> bool {
+        self.effected == Effected::Unknown
+    }
+
+    /// Whether it adds facts, which may finish an outcome.
+    pub fn establishes(&self) -> bool {
+        !self.findings.facts.is_empty()
+    }
+
+    /// Stores the facts, closes the write and journals the call.
+    pub fn record(&self, txn: &mut Txn<'_>, call: &Call, ticket: &Ticket) {
+        if self.store(txn, call, ticket).is_err() || self.is_suspended {
+            return;
+        }
+        for verdict in &self.observed {
+            txn.journal(|| call.entry(Event::Observed).with_verdict(verdict));
+        }
+        let status = self.answer.status();
+        if status.is_error() || self.is_journalled_write(call) {
+            txn.journal(|| {
+                let entry = Entry { status: Some(status), stage: Some(Stage::Result), bound: ticket.bound.clone(), ..call.entry(if status.is_error() { Event::Failed } else { Event::Wrote }) };
+                self.answer.verdict.iter().fold(entry, |entry, verdict| entry.with_verdict(verdict))
+            });
+        }
+    }
+
+    /// Whether the journal has only a count of calls like this one.
+    pub fn is_only_counted(&self, call: &Call) -> bool {
+        !self.answer.status().is_error() && !self.is_journalled_write(call) && !self.is_suspended
+    }
+
+    /// With no contract, nothing says that a call is a write.
+    fn is_journalled_write(&self, call: &Call) -> bool {
+        call.plan.effect() != Effect::Read && (call.plan.has_contract || call.is_once())
+    }
+
+    fn store(&self, txn: &mut Txn<'_>, call: &Call, ticket: &Ticket) -> Result<(), StartAgain> {
+        let (session, findings) = (&call.session, &self.findings);
+        let presumes = self.effected == Effected::Yes && self.answer.status().is_error();
+        if !findings.is_empty() || !ticket.attempts.is_empty() || presumes {
+            session.update(txn, |_| {})?;
+        }
+        let in_time = ticket.write.as_ref().is_none_or(|write| self.close(txn, write, ticket.is_open));
+        if let Some(write) = ticket.write.as_ref().filter(|_| presumes && in_time) {
+            writes::presume(txn, write, None);
+        }
+        if in_time {
+            findings.facts.iter().for_each(|fact| facts::establish(txn, session.key(), fact));
+        }
+        for (name, key) in &findings.withdrawn {
+            facts::withdraw(txn, session.key(), name, key, ticket.seen.unwrap_or(0));
+        }
+        if let Some(tokens) = &findings.tokens {
+            txn.put(keys::results(session.key()) + &call.receipt().0, tokens, Some(txn.now + facts::MAX_AGE));
+        }
+        for key in ticket.attempts.iter().filter(|_| !self.is_suspended) {
+            match (self.answer.status().is_error(), txn.value::<u32>(key)) {
+                (true, failures) => txn.put(key.clone(), &(failures.unwrap_or(0) + 1), Some(txn.now + FAILURES_COUNT_FOR)),
+                (false, Some(_)) => txn.delete(key.clone()),
+                (false, None) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Closes the write, and says whether it was still this attempt's to close.
+    fn close(&self, txn: &mut Txn<'_>, write: &OpenWrite, is_open: bool) -> bool {
+        let fate = match self.effected {
+            Effected::Yes => Fate::Done(Some(&self.answer)),
+            Effected::No => Fate::NotDone,
+            Effected::NotBegun => Fate::NotBegun,
+            Effected::Unknown => Fate::Unknown,
+        };
+        if !is_open {
+            // It ran without a claim, so there is only its effect to record.
+            if matches!(self.effected, Effected::Yes) {
+                writes::record_done(txn, write, Some(&self.answer), |_, _| true);
+            }
+            return true;
+        }
+        match txn.value::<OpenWrite>(&keys::open_write(&write.receipt)) {
+            Some(stored) if stored.fence == write.fence || self.effected == Effected::Yes => {
+                writes::close(txn, &stored, fate);
+                return true;
+            }
+            None if self.effected == Effected::Yes => {
+                // Someone settled it meanwhile, perhaps wrongly. It did happen, so say so where no later call has.
+                let is_free = |txn: &mut Txn<'_>, claim: &str| txn.value::<Done>(claim).is_none_or(|done| Some(done.receipt) == write.repeat_of);
+                writes::record_done(txn, write, Some(&self.answer), is_free);
+                writes::presume(txn, write, Some(0));
+                txn.make_durable();
+                txn.journal(|| Entry { detail: Some("the write did happen".to_owned()), ..write.entry(Event::LateAnswer) });
+            }
+            _ => {}
+        }
+        false
+    }
+}
+
+impl Call {
+    /// Says what a run means. It needs no state.
+    pub fn judge(&self, ticket: &Ticket, outcome: Outcome, now: Time) -> Judgement {
+        let is_resend = ticket.write.as_ref().is_some_and(|write| write.fence > 0);
+        let mut judgement = match outcome {
+            Outcome::Answered(result) => self.read_result(ticket, result, meaning::Source::Tool, now),
+            // Turning a second attempt away says nothing about the first.
+            Outcome::Rejected(_) | Outcome::NotRun { .. } | Outcome::Suspended if is_resend => self.lost(ticket, "It could not be sent again."),
+            Outcome::Rejected(message) => self.read_result(ticket, ToolResult::from_error(&message), meaning::Source::Rejection, now),
+            Outcome::Faulted(message) => self.read_result(ticket, ToolResult::from_error(&message), meaning::Source::Fault, now),
+            Outcome::NotRun { status, reason, retry_after } => {
+                let verdict = self.verdict(ticket, status).with_problems([Problem::new(format!("{} did not run: {reason}", self.plan.name()))]);
+                let verdict = retry_after.into_iter().fold(verdict, Verdict::with_retry_after);
+                Judgement::new(Answer::saying(self.plan.name(), verdict), Effected::NotBegun)
+            }
+            Outcome::Suspended => Judgement { is_suspended: true, ..Judgement::new(Answer::passing(ToolResult::default()), Effected::NotBegun) },
+            Outcome::Lost(reason) => self.lost(ticket, &reason),
+        };
+        let status = judgement.answer.status();
+        if status.is_error() && self.plan.effect() == Effect::Read {
+            judgement.findings.withdraw_unconfirmed(self, ticket);
+        }
+        if self.catalog.reads_results && !status.is_error() && !judgement.is_suspended {
+            let result = &judgement.answer.result;
+            let texts = [&*result.text(), result.structured().map_or("", |value| value.json())];
+            let tokens = Tokens::of_result(&texts, &self.arguments.tree().unwrap_or_default());
+            judgement.findings.tokens = Some(tokens).filter(|tokens| !tokens.is_empty());
+        }
+        judgement
+    }
+
+    /// How long to wait before running the call again, if it has `retries` left after `retried` of them.
+    pub fn retry_delay(&self, judgement: &Judgement, retried: u32) -> Option<Duration> {
+        let verdict = judgement.answer.verdict.as_ref()?;
+        let allowed = self.plan.rules().find_map(|rules| rules.retries)?;
+        let backoff = FIRST_RETRY.saturating_mul(1 << retried.min(16)).min(LONGEST_RETRY);
+        let delay = verdict.retry_after.map_or(backoff, Duration::from_secs);
+        let is_passing = matches!(verdict.status, Status::Unavailable | Status::RateLimited);
+        (is_passing && self.plan.repeat() == Repeat::Safe && retried < allowed && delay <= LONGEST_RETRY).then_some(delay)
+    }
+
+    fn lost(&self, ticket: &Ticket, reason: &str) -> Judgement {
+        let tool = self.plan.name();
+        let verdict = if self.plan.repeat() == Repeat::Safe {
+            self.verdict(ticket, Status::Unavailable).with_problems([Problem::new(format!("{tool} gave no answer: {reason}"))])
+        } else {
+            let verdict = self.verdict(ticket, Status::OutcomeUnknown);
+            let receipt = verdict.receipt.as_ref().filter(|_| self.is_once()).map(|receipt| format!(" (receipt {receipt})")).unwrap_or_default();
+            verdict.with_problems([Problem::new(format!("{tool} was sent and may or may not have happened{receipt}: {reason}"))])
+        };
+        Judgement::new(Answer::saying(tool, verdict), Effected::Unknown)
+    }
+
+    fn verdict(&self, ticket: &Ticket, status: Status) -> Verdict {
+        let receipt = (self.plan.has_contract || self.is_once()).then(|| ticket.receipt(self));
+        Verdict { receipt, rules: ticket.applied.clone(), ..Verdict::new(status, Stage::Result) }
+    }
+}
+
+impl Ticket {
+    /// A write that is sent again keeps its first receipt.
+    fn receipt(&self, call: &Call) -> crate::Receipt {
+        self.write.as_ref().map_or_else(|| call.receipt(), |write| write.receipt.clone())
+    }
+}

@@ -1,0 +1,157 @@
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use stipule_core::state::{Session, Txn};
+use tokio::sync::Notify;
+use tokio_util::task::TaskTracker;
+
+use crate::permit::Abandoned;
+use crate::upkeep::Upkeep;
+use crate::{
+    Caller, Catalog, Clock, Contract, DecideError, Decided, Diagnostics, Entry, OpenWrite, Proposal, Receipt, ResolveError, ServerTools,
+    Store, StoreError, Task, TaskId, Time,
+};
+
+/// A contract in force. Clones share everything.
+#[derive(Clone)]
+pub struct Gate(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub catalog: ArcSwap<Catalog>,
+    pub store: Store,
+    pub clock: Clock,
+    pub upkeep: Upkeep,
+    pub abandoned: Abandoned,
+    /// Wakes the calls that wait their turn, when a write here ends.
+    pub write_ended: Notify,
+    /// Writes that are running or being recorded.
+    pub writes: TaskTracker,
+    outcomes: Arc<[String]>,
+    steered: bool,
+}
+
+/// The settings of a [`Gate`].
+pub struct GateBuilder {
+    contract: Arc<Contract>,
+    store: Store,
+    clock: Clock,
+    outcomes: Vec<String>,
+    steered: bool,
+}
+
+impl GateBuilder {
+    /// Takes the time from `clock`.
+    #[must_use]
+    pub fn clock(self, clock: Clock) -> Self {
+        Self { clock, ..self }
+    }
+
+    /// The outcomes of every task that has not been given its own.
+    #[must_use]
+    pub fn outcomes(self, outcomes: Vec<String>) -> Self {
+        Self { outcomes, ..self }
+    }
+
+    /// Heeds [`Task::set_outcomes`] called by any process, at the cost of a read for every call.
+    #[must_use]
+    pub fn steered(self) -> Self {
+        Self { steered: true, ..self }
+    }
+
+    /// A gate with no tools, until they are [`define`](Gate::define)d.
+    pub fn build(self) -> Gate {
+        Gate(Arc::new(Shared {
+            catalog: ArcSwap::from_pointee(Catalog::empty(self.contract)),
+            store: self.store,
+            clock: self.clock,
+            upkeep: Upkeep::default(),
+            abandoned: Abandoned::default(),
+            write_ended: Notify::new(),
+            writes: TaskTracker::new(),
+            outcomes: self.outcomes.into(),
+            steered: self.steered,
+        }))
+    }
+}
+
+impl Gate {
+    /// Starts on a gate that enforces `contract` and keeps its state in `store`.
+    pub fn builder(contract: impl Into<Arc<Contract>>, store: Store) -> GateBuilder {
+        GateBuilder { contract: contract.into(), store, clock: Clock::default(), outcomes: Vec::new(), steered: false }
+    }
+
+    /// Sets the tools. If the contract does not fit them, the tools concerned refuse every call.
+    /// Running calls settle under the tools that they began with.
+    pub fn define(&self, servers: &[ServerTools]) -> Result<(), Diagnostics> {
+        let (catalog, mistakes) = Catalog::compile(Arc::clone(self.catalog().contract()), servers);
+        self.install(Arc::new(catalog));
+        mistakes
+    }
+
+    /// Puts a catalog that is already compiled in force.
+    pub fn install(&self, catalog: Arc<Catalog>) {
+        self.journal_counts(&self.0.catalog.swap(catalog));
+    }
+
+    /// The tools in force.
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.0.catalog.load_full()
+    }
+
+    /// Where its state is.
+    pub fn store(&self) -> &Store {
+        &self.0.store
+    }
+
+    /// The time by its clock.
+    pub fn now(&self) -> Time {
+        self.0.clock.now()
+    }
+
+    /// One caller's task. It costs nothing until it is used, and any handle with the same ids is the same task.
+    pub fn task(&self, caller: impl Into<Arc<Caller>>, id: TaskId) -> Task {
+        Task::new(self.clone(), Session::new(caller.into(), id, Arc::clone(&self.0.outcomes), self.0.steered))
+    }
+
+    /// The calls that wait for a person, oldest first.
+    pub async fn proposals(&self) -> Result<Vec<Proposal>, StoreError> {
+        self.transact(Proposal::waiting).await
+    }
+
+    /// Approves or denies a proposal. `by` says who did, for the journal.
+    pub async fn decide(&self, proposal: &str, decision: Decided, by: &str) -> Result<Result<Proposal, DecideError>, StoreError> {
+        self.transact(|txn| Proposal::decide(txn, proposal, decision, by)).await
+    }
+
+    /// The writes that are running or unknown, oldest first.
+    pub async fn open_writes(&self) -> Result<Vec<OpenWrite>, StoreError> {
+        self.transact(OpenWrite::all).await
+    }
+
+    /// Settles a write whose outcome is unknown. `by` says who did, for the journal.
+    pub async fn resolve(&self, receipt: &Receipt, done: bool, by: &str) -> Result<Result<OpenWrite, ResolveError>, StoreError> {
+        self.transact(|txn| OpenWrite::resolve(txn, receipt, done, by)).await
+    }
+
+    /// Adds entries to the journal, stamped with the time.
+    pub fn note(&self, mut entries: Vec<Entry>) {
+        entries.iter_mut().for_each(|entry| entry.at = self.now());
+        self.0.store.note(entries);
+    }
+
+    /// Waits until no write is running.
+    pub async fn drain(&self) {
+        self.0.writes.close();
+        self.0.writes.wait().await;
+    }
+
+    /// Writes out the counts, and waits until the journal has everything so far.
+    pub async fn flush(&self) {
+        self.journal_counts(&self.catalog());
+        self.0.store.flush().await;
+    }
+
+    pub(crate) async fn transact<T>(&self, decide: impl Fn(&mut Txn<'_>) -> T) -> Result<T, StoreError> {
+        self.0.store.transact(&self.0.clock, decide).await
+    }
+}

@@ -1,0 +1,205 @@
+//! A versioned key-value table and a journal. It knows nothing of what they hold.
+
+mod memory;
+#[cfg(feature = "postgres")]
+mod postgres;
+mod queue;
+mod sqlite;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use stipule_core::state::{Batch, Key, Put, Query, Snapshot, Version};
+use stipule_json::Raw;
+
+use self::queue::Queue;
+use crate::{Entry, Time};
+
+/// The version of the tables, and of the rows that core keeps in them.
+const FORMAT: i32 = 1;
+
+/// How many entries the journal keeps, and for how long.
+const JOURNAL_ENTRIES: u64 = 500_000;
+const JOURNAL_AGE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+
+/// Rows that one step of a sweep looks at.
+const SWEEP_STEP: usize = 1000;
+/// Where the last sweep stopped, so that processes that live briefly still get round the table.
+const SWEEP_CURSOR: &str = "sweep";
+
+/// Why the store could not be used.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum StoreError {
+    /// It is down, full, locked or out of reach.
+    #[error("the state cannot be used: {0}")]
+    Unavailable(String),
+    /// A later release wrote it. It has not been touched.
+    #[error("the state is in format {0}, and this release reads only format {FORMAT}; upgrade Stipule")]
+    NewerFormat(i32),
+    /// A row is damaged.
+    #[error("the stored row `{:.60}` is damaged", .0)]
+    Corrupt(Key),
+    /// Other calls kept changing the same rows.
+    #[error("too many calls are changing the same state")]
+    Contended,
+}
+
+/// Where a gate keeps its state. Clones share it.
+#[derive(Clone)]
+pub struct Store(Arc<Inner>);
+
+struct Inner {
+    backend: Backend,
+    /// Rows written since the last sweep, which has to keep pace with them.
+    written: AtomicUsize,
+}
+
+enum Backend {
+    Memory(memory::Memory),
+    Sqlite(sqlite::Sqlite),
+    #[cfg(feature = "postgres")]
+    Postgres(postgres::Postgres),
+}
+
+/// A row's key, version and expiry.
+type Stub = (Key, Version, Option<Time>);
+
+macro_rules! on_backend {
+    ($store:expr, $backend:ident => $call:expr) => {
+        match &$store.0.backend {
+            Backend::Memory($backend) => $call.await,
+            Backend::Sqlite($backend) => $call.await,
+            #[cfg(feature = "postgres")]
+            Backend::Postgres($backend) => Box::pin($call).await,
+        }
+    };
+}
+
+impl Store {
+    fn new(backend: Backend) -> Self {
+        Self(Arc::new(Inner { backend, written: AtomicUsize::new(0) }))
+    }
+
+    /// State that ends with the process.
+    pub fn memory() -> Self {
+        Self::new(Backend::Memory(memory::Memory::default()))
+    }
+
+    /// The state called `name`, in a SQLite file in `folder`, which several processes may share.
+    /// Nothing is created until it is used.
+    pub fn sqlite(folder: &Path, name: &str) -> Self {
+        Self::new(Backend::Sqlite(sqlite::Sqlite::new(folder, name)))
+    }
+
+    /// The state called `name`, in PostgreSQL. It connects when it is first used.
+    #[cfg(feature = "postgres")]
+    pub fn postgres(url: &str, name: &str) -> Result<Self, StoreError> {
+        postgres::Postgres::new(url, name).map(|postgres| Self::new(Backend::Postgres(postgres)))
+    }
+
+    /// Opens it now, to learn whether it can be used.
+    pub async fn check(&self) -> Result<(), StoreError> {
+        self.read(Query::default()).await.map(drop)
+    }
+
+    /// Up to `limit` entries of the journal after the one numbered `after`, each with its number.
+    pub async fn journal(&self, after: u64, limit: usize) -> Result<Vec<(u64, Entry)>, StoreError> {
+        let entries = on_backend!(self, backend => backend.journal(after, limit))?;
+        let decode = |(number, entry): (u64, Raw)| Ok((number, entry.decode().ok_or_else(|| StoreError::Corrupt(format!("journal {number}")))?));
+        entries.into_iter().map(decode).collect()
+    }
+
+    /// Loads rows as they all stood at one moment.
+    pub(crate) async fn read(&self, query: Query) -> Result<Snapshot, StoreError> {
+        on_backend!(self, backend => backend.read(query))
+    }
+
+    /// Makes the batch's changes, and says `false` instead if a row is not at its expected version.
+    pub(crate) async fn commit(&self, batch: Batch) -> Result<bool, StoreError> {
+        self.0.written.fetch_add(batch.put.len(), Relaxed);
+        match self.queue() {
+            Ok(queue) => queue.commit(batch).await,
+            Err(memory) => Ok(memory.commit(batch)),
+        }
+    }
+
+    /// Adds to the journal without waiting.
+    pub(crate) fn append(&self, journal: Vec<Entry>) {
+        let batch = Batch { journal, ..Batch::default() };
+        match self.queue() {
+            Ok(queue) => queue.offer(batch),
+            Err(memory) => _ = memory.commit(batch),
+        }
+    }
+
+    /// Waits for what has been appended so far.
+    pub(crate) async fn flush(&self) {
+        if self.is_in_use() {
+            let _ = self.commit(Batch::default()).await;
+        }
+    }
+
+    fn is_in_use(&self) -> bool {
+        match &self.0.backend {
+            Backend::Sqlite(sqlite) => sqlite.is_in_use(),
+            _ => true,
+        }
+    }
+
+    fn queue(&self) -> Result<&Queue, &memory::Memory> {
+        match &self.0.backend {
+            Backend::Memory(memory) => Err(memory),
+            Backend::Sqlite(sqlite) => Ok(sqlite.queue()),
+            #[cfg(feature = "postgres")]
+            Backend::Postgres(postgres) => Ok(postgres.queue()),
+        }
+    }
+
+    /// Removes expired rows from the next stretch of the table, and old entries from the journal.
+    /// Walking the table costs a write less than an index on expiry would.
+    pub(crate) async fn sweep(&self, now: Time) -> Result<(), StoreError> {
+        if !self.is_in_use() {
+            return Ok(());
+        }
+        let snapshot = self.read(Query { keys: vec![SWEEP_CURSOR.to_owned()], scans: Vec::new() }).await?;
+        let start: String = snapshot.rows.into_values().flatten().find_map(|row| row.value.decode()).unwrap_or_default();
+        let mut cursor = start.clone();
+        for _ in 0..10 + self.0.written.swap(0, Relaxed) / SWEEP_STEP {
+            let stubs = on_backend!(self, backend => backend.walk(&cursor, SWEEP_STEP))?;
+            cursor = stubs.get(SWEEP_STEP - 1).map(|(key, ..)| key.clone()).unwrap_or_default();
+            let expired = stubs.into_iter().filter(|(.., expires)| expires.is_some_and(|expires| expires <= now));
+            let expect: Vec<_> = expired.map(|(key, version, _)| (key, version)).collect();
+            if !expect.is_empty() {
+                self.commit(Batch { delete: expect.iter().map(|(key, _)| key.clone()).collect(), expect, ..Batch::default() }).await?;
+            }
+            if cursor.is_empty() {
+                break;
+            }
+            tokio::task::yield_now().await;
+        }
+        if cursor != start {
+            let put = Put { key: SWEEP_CURSOR.to_owned(), value: Raw::of(&cursor), expires: None };
+            self.commit(Batch { put: vec![put], ..Batch::default() }).await?;
+        }
+        Ok(())
+    }
+}
+
+/// The first key after all those that start with `prefix`. No text holds the byte 0xFF.
+fn after_prefix(prefix: &str) -> Vec<u8> {
+    [prefix.as_bytes(), &[0xff]].concat()
+}
+
+/// Whether deleting this key deletes all those that start with it.
+fn is_owner(key: &str) -> bool {
+    key.ends_with('/')
+}
+
+/// The time before which entries are dropped, going by the newest. It is not looked up: a store has no clock.
+fn journal_horizon(newest: Time) -> Time {
+    Time(newest.0 - JOURNAL_AGE.as_millis() as i64)
+}

@@ -1,0 +1,179 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use stipule_core::Recording;
+use stipule_core::dispatch::{Admission, Call, Decision, Force};
+use stipule_core::state::Session;
+use stipule_json::Raw;
+use tokio::time::{Instant, timeout};
+
+use crate::permit::{Run, Unsent};
+use crate::{Answer, Entry, Event, Fact, Gate, Permit, Plan, Receipt, Request, Status, Step, Store, StoreError, UnknownTool, Verdict};
+
+/// How long a call waits for its turn.
+const MAX_WAIT: Duration = Duration::from_secs(30);
+/// How often a waiting call looks for a write that has ended in another process.
+const POLL: Duration = Duration::from_millis(40);
+
+/// One caller's conversation or job: its facts, its outcomes and its calls.
+#[derive(Clone)]
+pub struct Task {
+    gate: Gate,
+    session: Arc<Session>,
+}
+
+impl Task {
+    pub(crate) fn new(gate: Gate, session: Session) -> Self {
+        Self { gate, session: Arc::new(session) }
+    }
+
+    /// Decides a call.
+    pub async fn begin(&self, request: &Request<'_>) -> Result<Step, UnknownTool> {
+        self.start(request, Force::Contract).await
+    }
+
+    /// Takes in a call that happens, or has happened, whatever the rules say, so that its result
+    /// counts. Only arguments that are not JSON get an answer instead of a permit.
+    pub async fn assume(&self, request: &Request<'_>) -> Result<Step, UnknownTool> {
+        self.start(request, Force::Regardless).await
+    }
+
+    async fn start(&self, request: &Request<'_>, force: Force) -> Result<Step, UnknownTool> {
+        let (gate, catalog) = (&self.gate, self.gate.catalog());
+        gate.start_upkeep();
+        let recording = catalog.contract().file.record.then(|| (request.tool.to_owned(), request.arguments.to_string()));
+        let admission = Call::admit(catalog, Arc::clone(&self.session), request, force, gate.now(), rand::random());
+        let mut call = match admission.inspect_err(|unknown| self.note_unknown(unknown))? {
+            Admission::Admitted(call) => call,
+            Admission::Refused(answer, notes) => {
+                gate.note(notes);
+                gate.record(&self.session, recording, None);
+                return Ok(Step::Answer(answer));
+            }
+        };
+        gate.note(std::mem::take(&mut call.notes));
+        let run = Run::new(gate.clone(), call, recording);
+        Ok(match run.warning_of_abandoned_twin().filter(|_| force == Force::Contract) {
+            Some(verdict) => run.refuse(verdict),
+            None => run.dispatch(force).await,
+        })
+    }
+
+    fn note_unknown(&self, unknown: &UnknownTool) {
+        let entry = self.session.entry(Event::Refused, &format!("{:.128}", unknown.name));
+        self.gate.note(vec![entry.with_verdict(&unknown.verdict())]);
+    }
+
+    /// Gives the task its outcomes, in order. Other handles heed them only on a [`steered`](crate::GateBuilder::steered) gate.
+    pub async fn set_outcomes(&mut self, outcomes: &[String]) -> Result<(), StoreError> {
+        let Session { caller, task, outcomes: defaults, .. } = &*self.session;
+        self.session = Arc::new(Session::new(Arc::clone(caller), task.clone(), Arc::clone(defaults), true));
+        self.gate.transact(|txn| self.session.set_outcomes(txn, outcomes)).await
+    }
+
+    /// The outcome that it is working on, if any.
+    pub async fn outcome(&self) -> Result<Option<String>, StoreError> {
+        let catalog = self.gate.catalog();
+        self.gate.transact(|txn| self.session.current_outcome(txn, &catalog)).await
+    }
+
+    /// Tells it what the user said, for `said` and `from: user`.
+    pub async fn hear(&self, message: &str) -> Result<(), StoreError> {
+        let catalog = self.gate.catalog();
+        self.gate.transact(|txn| self.session.hear(txn, &catalog, message)).await
+    }
+
+    /// Tells it that the user has confirmed these values, which then pass `from: user`.
+    pub async fn confirm(&self, values: &[&str]) -> Result<(), StoreError> {
+        self.gate.transact(|txn| self.session.confirm(txn, values.iter().copied())).await
+    }
+
+    /// Establishes a fact on the application's own word.
+    pub async fn assert(&self, name: &str, key: &str, value: &(impl serde::Serialize + ?Sized)) -> Result<(), StoreError> {
+        let (value, receipt) = (Raw::of(value), Receipt::new(self.gate.now(), rand::random()));
+        self.gate.transact(|txn| self.session.assert(txn, name, key, &value, &receipt)).await
+    }
+
+    /// The tools that a model may be shown now.
+    pub async fn offer(&self) -> Result<Vec<Arc<Plan>>, StoreError> {
+        let catalog = self.gate.catalog();
+        self.gate.transact(|txn| self.session.offer(txn, &catalog)).await
+    }
+
+    /// What has been established and still holds, each with its receipt.
+    pub async fn claims(&self) -> Result<Vec<Fact>, StoreError> {
+        self.gate.transact(|txn| self.session.claims(txn)).await
+    }
+}
+
+impl Gate {
+    /// Keeps a whole call for `replay`, if it was made under `record: true`.
+    pub(crate) fn record(&self, session: &Session, call: Option<(String, String)>, result: Option<Raw>) {
+        if let Some((tool, arguments)) = call {
+            self.note(vec![Entry { recording: Some(Recording::Call { arguments, result }), ..session.entry(Event::Recorded, &tool) }]);
+        }
+    }
+}
+
+impl Run {
+    /// Decides the call, waiting for its turn if it must.
+    pub(crate) async fn dispatch(self: Box<Self>, force: Force) -> Step {
+        if self.call.may_open_write() {
+            return Box::pin(self.dispatch_write(force)).await;
+        }
+        match self.decide(force).await {
+            Ok(Decision::Wait) => Box::pin(self.dispatch_write(force)).await,
+            decision => self.conclude(decision).await,
+        }
+    }
+
+    async fn dispatch_write(mut self: Box<Self>, force: Force) -> Step {
+        let (gate, give_up) = (self.gate.clone(), Instant::now() + MAX_WAIT);
+        loop {
+            let write_ended = gate.0.write_ended.notified();
+            // In a task of its own, so that a claim is given back if the caller leaves while it commits.
+            let claiming = tokio::spawn(async move {
+                match self.decide(force).await {
+                    Ok(Decision::Wait) => Err(self),
+                    decision => Ok(Unsent(Some(self.conclude(decision).await))),
+                }
+            });
+            self = match claiming.await {
+                Ok(Ok(step)) => return step.hand_over(),
+                Ok(Err(waiting)) => waiting,
+                Err(error) => return Step::Answer(Answer::saying("the call", Verdict::internal(crate::Stage::Dispatch, error.to_string()))),
+            };
+            if Instant::now() >= give_up {
+                let verdict = Verdict::refusal(Status::Unavailable, "An earlier write that it must follow is still running.");
+                return self.refuse(verdict.with_retry_after(Duration::from_secs(5)));
+            }
+            let _ = timeout(POLL, write_ended).await;
+        }
+    }
+
+    async fn decide(&self, force: Force) -> Result<Decision, StoreError> {
+        let (call, shared) = (&self.call, &self.gate.0);
+        match self.gate.transact(|txn| call.dispatch(txn, force)).await {
+            Err(_) if call.only_establishes() => Box::pin(Store::memory().transact(&shared.clock, |txn| call.dispatch(txn, force))).await,
+            decision => decision,
+        }
+    }
+
+    async fn conclude(self: Box<Self>, decision: Result<Decision, StoreError>) -> Step {
+        match decision {
+            Ok(Decision::Run(ticket)) => Permit::issue(self, ticket),
+            Ok(Decision::Answer(answer)) => self.answer(answer),
+            Ok(Decision::Inquire(inquiry, answer)) => Box::pin(self.inquire(inquiry, answer)).await,
+            Ok(Decision::Wait) => self.refuse(unavailable(&StoreError::Contended)),
+            Err(error) => {
+                self.withdraw_doubtful_claim();
+                self.refuse(unavailable(&error))
+            }
+        }
+    }
+}
+
+fn unavailable(error: &StoreError) -> Verdict {
+    let verdict = Verdict::refusal(Status::Unavailable, "The gate cannot use its stored state.").with_retry_after(Duration::from_secs(5));
+    Verdict { detail: Some(error.to_string()), ..verdict }
+}
