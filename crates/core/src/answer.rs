@@ -45,7 +45,11 @@ impl ToolResult {
             text: Option<String>,
         }
         let blocks: Vec<Block> = self.0.get("content").and_then(Raw::decode).unwrap_or_default();
-        blocks.into_iter().filter_map(|block| block.text).reduce(|all, next| all + "\n" + &next).unwrap_or_default()
+        blocks
+            .into_iter()
+            .filter_map(|block| block.text)
+            .reduce(|all, next| all + "\n" + &next)
+            .unwrap_or_default()
     }
 
     /// What expressions see as `result`: the structured content, else the text if it is JSON, else null.

@@ -43,6 +43,14 @@ impl TaskId {
         if let Self::Named(name) = self { Some(name) } else { None }
     }
 
+    /// The task with this [`label`](Self::label).
+    pub fn from_label(label: &str) -> Self {
+        match label.strip_prefix("~shared:") {
+            Some(origin) => Self::Shared(origin.to_owned()),
+            None => Self::Named(label.strip_prefix('~').unwrap_or(label).to_owned()),
+        }
+    }
+
     /// Text that differs for any two tasks of one caller.
     pub fn label(&self) -> String {
         match self {

@@ -65,7 +65,11 @@ impl UnknownTool {
 impl fmt::Display for UnknownTool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Unknown tool: {:.128}.", self.name)?;
-        if self.nearest.is_empty() { Ok(()) } else { write!(f, " The nearest names are {}.", self.nearest.join(", ")) }
+        if self.nearest.is_empty() {
+            Ok(())
+        } else {
+            write!(f, " The nearest names are {}.", self.nearest.join(", "))
+        }
     }
 }
 
@@ -162,7 +166,8 @@ impl Catalog {
         Some(Arc::new(plan))
     }
 
-    pub(crate) fn unknown(&self, name: &str, caller: &Caller, now: Time) -> UnknownTool {
+    /// The error for a name that `caller` has no tool by.
+    pub fn unknown(&self, name: &str, caller: &Caller, now: Time) -> UnknownTool {
         let nearest = stipule_schema::nearest(name, self.visible(caller, now).map(|plan| plan.name()), 3);
         UnknownTool { name: name.to_owned(), nearest: nearest.into_iter().map(str::to_owned).collect() }
     }
@@ -173,8 +178,15 @@ impl Catalog {
 
     /// The listed tools that establish `fact`: the reads, or if there are none and `or_writes`, the writes.
     pub(crate) fn sources(&self, fact: &str, or_writes: bool) -> Vec<&Plan> {
-        let establishes = |plan: &&Plan| plan.is_listed() && plan.rules().any(|rules| rules.establishes.iter().any(|rule| rule.fact == fact));
-        let (reads, writes): (Vec<_>, _) = self.plans().map(|plan| &**plan).filter(establishes).partition(|plan| plan.effect() == Effect::Read);
+        let establishes = |plan: &&Plan| {
+            plan.is_listed()
+                && plan.rules().any(|rules| rules.establishes.iter().any(|rule| rule.fact == fact))
+        };
+        let (reads, writes): (Vec<_>, _) = self
+            .plans()
+            .map(|plan| &**plan)
+            .filter(establishes)
+            .partition(|plan| plan.effect() == Effect::Read);
         if reads.is_empty() && or_writes { writes } else { reads }
     }
 }

@@ -10,8 +10,8 @@ mod server;
 pub(crate) use self::compile::{Compiler, Surroundings};
 pub use self::diagnostic::{Diagnostic, Diagnostics, Mistake};
 pub use self::document::Document;
-pub use self::server::Address;
 use self::file::File;
+pub use self::server::Address;
 
 /// A contract as it was written. Its mistakes are reported when it is compiled, all together.
 #[derive(Debug, Default)]

@@ -29,7 +29,9 @@ impl Definition {
         }
         fields.get("name")?.as_str()?;
         let foreign = ["parameters", "input_schema", "parametersJsonSchema"];
-        if let Some(key) = foreign.into_iter().find(|key| fields.contains_key(*key) && !fields.contains_key("inputSchema")) {
+        if let Some(key) =
+            foreign.into_iter().find(|key| fields.contains_key(*key) && !fields.contains_key("inputSchema"))
+        {
             let schema = fields.shift_remove(key)?;
             fields.retain(|key, _| key == "name" || key == "description");
             fields.insert("inputSchema".to_owned(), schema);
@@ -80,6 +82,11 @@ impl Definition {
         self.0.get("outputSchema").filter(|schema| !schema.is_null())
     }
 
+    /// Stops its results from being checked against a schema.
+    pub fn forget_output_schema(&mut self) {
+        self.0.shift_remove("outputSchema");
+    }
+
     /// One of its annotations, such as `readOnlyHint`, if the server gave it.
     pub fn hint(&self, name: &str) -> Option<bool> {
         self.0.get("annotations")?.get(name)?.as_bool()
@@ -87,12 +94,18 @@ impl Definition {
 }
 
 fn flatten(list: Value, entries: &mut Vec<Value>) -> Result<(), DefinitionError> {
-    let inner = |value: &mut Value| ["tools", "functionDeclarations", "result"].into_iter().find_map(|key| Some(value.get_mut(key)?.take()));
+    let inner = |value: &mut Value| {
+        ["tools", "functionDeclarations", "result"]
+            .into_iter()
+            .find_map(|key| Some(value.get_mut(key)?.take()))
+    };
     match list {
-        Value::Array(items) => items.into_iter().try_for_each(|mut item| match item.get_mut("functionDeclarations") {
-            Some(declarations) => flatten(declarations.take(), entries),
-            None => Ok(entries.push(item)),
-        }),
+        Value::Array(items) => {
+            items.into_iter().try_for_each(|mut item| match item.get_mut("functionDeclarations") {
+                Some(declarations) => flatten(declarations.take(), entries),
+                None => Ok(entries.push(item)),
+            })
+        }
         mut other => flatten(inner(&mut other).ok_or(DefinitionError::NotAList)?, entries),
     }
 }
@@ -107,7 +120,9 @@ mod tests {
         let expected = Definition::new(json!({"name": "t", "inputSchema": {"type": "object"}})).unwrap();
         for text in [
             format!("\u{feff}{{\"tools\":[{{\"name\":\"t\",\"inputSchema\":{schema}}}]}}"),
-            format!(r#"[{{"type":"function","function":{{"name":"t","parameters":{schema},"strict":true}}}}]"#),
+            format!(
+                r#"[{{"type":"function","function":{{"name":"t","parameters":{schema},"strict":true}}}}]"#
+            ),
             format!(r#"[{{"type":"function","name":"t","parameters":{schema}}}]"#),
             format!(r#"[{{"name":"t","input_schema":{schema}}}]"#),
             format!(r#"[{{"functionDeclarations":[{{"name":"t","parametersJsonSchema":{schema}}}]}}]"#),

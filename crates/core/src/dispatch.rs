@@ -16,8 +16,8 @@ use std::sync::Arc;
 use stipule_json::{Object, Raw};
 
 pub use self::admit::{Admission, Request};
-pub use self::reconcile::Inquiry;
 use self::claims::Claim;
+pub use self::reconcile::Inquiry;
 use crate::catalog::Level;
 use crate::contract::file::{Effect, Mode, Repeat};
 use crate::expr::{EvalError, Scope};
@@ -98,7 +98,10 @@ pub struct Ticket {
 impl Ticket {
     /// The open write whose lease must be renewed while the call runs, with this attempt's fence.
     pub fn lease(&self) -> Option<(&Receipt, u32, Time)> {
-        self.write.as_ref().filter(|_| self.is_open).map(|write| (&write.receipt, write.fence, write.lease_until))
+        self.write
+            .as_ref()
+            .filter(|_| self.is_open)
+            .map(|write| (&write.receipt, write.fence, write.lease_until))
     }
 }
 
@@ -108,7 +111,11 @@ enum Stop {
     Answer(Answer),
     Wait,
     /// An unknown write is in the way. It is `own` if this call repeats it.
-    Unknown { write: Box<OpenWrite>, own: bool, secret: bool },
+    Unknown {
+        write: Box<OpenWrite>,
+        own: bool,
+        secret: bool,
+    },
     Again,
 }
 
@@ -155,23 +162,31 @@ impl Call {
 
     /// Whether it must not run twice. A program that gives a key asks for that, whatever the tool.
     pub fn is_once(&self) -> bool {
-        self.plan.repeat() == Repeat::Once || (self.plan.repeat() == Repeat::Allow && self.program_key.is_some())
+        self.plan.repeat() == Repeat::Once
+            || (self.plan.repeat() == Repeat::Allow && self.program_key.is_some())
     }
 
     /// Whether dispatch may leave something in the store that has to be settled.
     pub fn may_open_write(&self) -> bool {
-        self.is_once() || (self.plan.has_contract && self.plan.effect() != Effect::Read) || self.plan.may_need_approval()
+        self.is_once()
+            || (self.plan.has_contract && self.plan.effect() != Effect::Read)
+            || self.plan.may_need_approval()
     }
 
     /// Whether it would use the store only to leave facts there, and so can run while the store is down.
     pub fn only_establishes(&self) -> bool {
         let limited = self.plan.rules().any(|rules| rules.rate.is_some() || rules.attempts.is_some());
-        !(self.may_open_write() || self.plan.recalls() || limited || self.session.steered || !self.session.outcomes.is_empty())
+        !(self.may_open_write()
+            || self.plan.recalls()
+            || limited
+            || self.session.steered
+            || !self.session.outcomes.is_empty())
     }
 
     /// Stands for this call among all of its caller's.
     pub fn fingerprint(&self) -> String {
-        let arguments = self.arguments.tree().map_or_else(|_| self.arguments.to_string(), |tree| tree.canonical());
+        let arguments =
+            self.arguments.tree().map_or_else(|_| self.arguments.to_string(), |tree| tree.canonical());
         crate::digest::digest(&[&self.session.caller.id, self.plan.name(), &arguments])
     }
 
@@ -208,7 +223,10 @@ impl Call {
     /// What expressions see as `call`. Its key is the same when a write is sent again.
     fn variable(&self) -> Raw {
         let id = self.receipt().0;
-        let key = self.program_key.as_ref().map(|key| crate::digest::digest(&[&self.session.caller.id, self.plan.name(), key]));
+        let key = self
+            .program_key
+            .as_ref()
+            .map(|key| crate::digest::digest(&[&self.session.caller.id, self.plan.name(), key]));
         Object::new().with("id", &*id).with("key", key.as_deref().unwrap_or(&id)).into()
     }
 }
@@ -269,18 +287,24 @@ impl<'a, 's> Dispatch<'a, 's> {
         let phase = session.phase(self.txn, catalog)?;
         if let Phase::Working { outcome, .. } = &phase {
             // Two writes must not both be let in by an outcome that one of them finishes.
-            let counted = outcome.done.iter().flat_map(|(_, reads)| &reads.facts).filter(|fact| plan.writes_fact(fact));
+            let counted =
+                outcome.done.iter().flat_map(|(_, reads)| &reads.facts).filter(|fact| plan.writes_fact(fact));
             self.locks.extend(counted.map(|fact| (keys::tally_lock(session.key(), fact), Access::Exclusive)));
         }
         if phase.admits(plan) || self.force == Force::Regardless {
             return Ok(());
         }
         let reason = match phase {
-            Phase::Working { name, outcome } => format!("The task's current step is `{name}`, which uses only {}.", outcome.tools.join(", ")),
+            Phase::Working { name, outcome } => {
+                format!("The task's current step is `{name}`, which uses only {}.", outcome.tools.join(", "))
+            }
             Phase::AllDone => "The task's work is done, so it may only read.".to_owned(),
             Phase::ReadOnly | Phase::Free => "This task may only read.".to_owned(),
         };
-        Err(Verdict::refusal(Status::FailedPrecondition, reason).at(Stage::Selection).by(&"outcome".into()).into())
+        Err(Verdict::refusal(Status::FailedPrecondition, reason)
+            .at(Stage::Selection)
+            .by(&"outcome".into())
+            .into())
     }
 
     fn limits(&mut self, level: &Level, input: &Input) -> Flow {
@@ -291,7 +315,10 @@ impl<'a, 's> Dispatch<'a, 's> {
             let key = keys::attempts(session.key(), &[&level.name, &input.identity, &turns]);
             let failures: u32 = self.txn.value(&key).unwrap_or(0);
             if failures >= *limit {
-                let verdict = Verdict::refusal(Status::FailedPrecondition, format!("This same call has already failed {failures} times."));
+                let verdict = Verdict::refusal(
+                    Status::FailedPrecondition,
+                    format!("This same call has already failed {failures} times."),
+                );
                 self.stop(verdict.by(rule).advising("Stop retrying, and ask the user how to go on.").into())?;
             }
             self.ticket.attempts.push(key);
@@ -299,8 +326,11 @@ impl<'a, 's> Dispatch<'a, 's> {
         if let Some(rate) = &level.rules.rate
             && let Some(wait) = limits::wait(self.txn, &session.caller.id, &level.name, rate)
         {
-            let reason = format!("Its limit is {} calls in {}.", rate.calls, humantime::format_duration(rate.period));
-            self.stop(Verdict::refusal(Status::RateLimited, reason).with_retry_after(wait).by(&rate.id).into())?;
+            let reason =
+                format!("Its limit is {} calls in {}.", rate.calls, humantime::format_duration(rate.period));
+            self.stop(
+                Verdict::refusal(Status::RateLimited, reason).with_retry_after(wait).by(&rate.id).into(),
+            )?;
         }
         Ok(())
     }
@@ -320,7 +350,11 @@ impl<'a, 's> Dispatch<'a, 's> {
 
     /// Waits for a write that is in the way, unless its outcome is unknown.
     fn yield_to(&self, write: Box<OpenWrite>, own: bool, secret: bool) -> Flow {
-        self.stop(if write.is_unknown(self.txn.now) { Stop::Unknown { write, own, secret } } else { Stop::Wait })
+        self.stop(if write.is_unknown(self.txn.now) {
+            Stop::Unknown { write, own, secret }
+        } else {
+            Stop::Wait
+        })
     }
 
     fn finish(mut self) -> Ticket {

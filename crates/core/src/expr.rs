@@ -74,7 +74,9 @@ impl Expr {
         context.set_variable_resolver(scope);
         match cel::Value::resolve(&self.0.tree, &context) {
             Ok(cel::Value::Bool(value)) => Ok(Raw::literal(if value { "true" } else { "false" })),
-            Ok(cel::Value::String(json)) => Raw::parse(Arc::unwrap_or_clone(json).into()).map_err(|error| self.error(error.to_string())),
+            Ok(cel::Value::String(json)) => {
+                Raw::parse(Arc::unwrap_or_clone(json).into()).map_err(|error| self.error(error.to_string()))
+            }
             Ok(_) => Err(self.error("the result has no JSON form")),
             Err(error) => Err(self.error(self.describe(&error))),
         }
@@ -87,7 +89,8 @@ impl Expr {
 
     /// Evaluates to a key, or a list of them.
     pub fn keys(&self, scope: &Scope) -> Result<Keys, EvalError> {
-        let key = |key: Json<'_>| if matches!(key, Json::Null) { Err("a key is null") } else { Ok(key_text(key)) };
+        let key =
+            |key: Json<'_>| if matches!(key, Json::Null) { Err("a key is null") } else { Ok(key_text(key)) };
         self.read(scope, |value| match value {
             Json::Array(keys) => keys.into_iter().map(key).collect::<Result<_, _>>().map(Keys::Many),
             single => key(single).map(Keys::One),
@@ -101,27 +104,41 @@ impl Expr {
         value.as_array().or_else(values).ok_or_else(|| self.error("the result is not a list or a map"))
     }
 
-    fn read<T>(&self, scope: &Scope, convert: impl FnOnce(Json<'_>) -> Result<T, &'static str>) -> Result<T, EvalError> {
+    fn read<T>(
+        &self,
+        scope: &Scope,
+        convert: impl FnOnce(Json<'_>) -> Result<T, &'static str>,
+    ) -> Result<T, EvalError> {
         let value = self.json(scope)?;
-        convert(value.tree().map_err(|error| self.error(error.to_string()))?).map_err(|reason| self.error(reason))
+        convert(value.tree().map_err(|error| self.error(error.to_string()))?)
+            .map_err(|reason| self.error(reason))
     }
 
     fn error(&self, reason: impl Into<String>) -> EvalError {
-        EvalError { expression: stipule_schema::clipped(self.source(), 160).into_owned(), reason: reason.into() }
+        EvalError {
+            expression: stipule_schema::clipped(self.source(), 160).into_owned(),
+            reason: reason.into(),
+        }
     }
 
     /// The crate's own messages quote the values involved.
     fn describe(&self, error: &ExecutionError) -> String {
         match error {
-            ExecutionError::NoSuchKey(key) if self.source().contains(key.as_str()) => format!("`{key}` is absent"),
+            ExecutionError::NoSuchKey(key) if self.source().contains(key.as_str()) => {
+                format!("`{key}` is absent")
+            }
             ExecutionError::NoSuchKey(_) => "a key is absent".to_owned(),
             ExecutionError::UndeclaredReference(name) => format!("`{name}` has no value here"),
             ExecutionError::NoSuchOverload(_)
             | ExecutionError::UnexpectedType { .. }
             | ExecutionError::IterationBudgetExceeded { .. } => error.to_string(),
             ExecutionError::InternalError(reason) => reason.clone(),
-            ExecutionError::FunctionError { function, .. } => format!("`{function}` cannot take the value it was given"),
-            ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => "division by zero".to_owned(),
+            ExecutionError::FunctionError { function, .. } => {
+                format!("`{function}` cannot take the value it was given")
+            }
+            ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => {
+                "division by zero".to_owned()
+            }
             ExecutionError::Overflow(..) => "overflow".to_owned(),
             ExecutionError::IndexOutOfBounds(_) => "an index is out of range".to_owned(),
             _ => "a value is absent or has the wrong type".to_owned(),
@@ -154,7 +171,10 @@ mod tests {
 
     fn run(source: &str) -> Result<String, String> {
         let mut scope = Scope::default();
-        scope.set_json("args", Raw::literal(r#"{"n":3,"price":0.1,"big":123456789012345678901234567891,"secret":"hunter2"}"#));
+        scope.set_json(
+            "args",
+            Raw::literal(r#"{"n":3,"price":0.1,"big":123456789012345678901234567891,"secret":"hunter2"}"#),
+        );
         let expr = Expr::compile(source).map_err(|error| error.message)?;
         expr.json(&scope).map(|json| json.to_string()).map_err(|error| error.reason)
     }
@@ -202,7 +222,10 @@ mod tests {
             ("args.absent", "`absent` is absent"),
             ("args[args.secret]", "a key is absent"),
             ("timestamp(args.secret)", "`timestamp` cannot take the value it was given"),
-            ("lists.range(2000).all(a, lists.range(2000).all(b, true))", "iteration budget of 1000000 exceeded"),
+            (
+                "lists.range(2000).all(a, lists.range(2000).all(b, true))",
+                "iteration budget of 1000000 exceeded",
+            ),
             ("args.secret.startWith('a')", "unknown function `startWith`"),
         ] {
             assert_eq!(run(source), Err(expected.to_owned()), "{source}");

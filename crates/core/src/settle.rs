@@ -5,8 +5,8 @@ mod meaning;
 
 use std::time::Duration;
 
-pub(crate) use self::establish::presumed_facts;
 use self::establish::Findings;
+pub(crate) use self::establish::presumed_facts;
 pub(crate) use self::meaning::set_result;
 use crate::contract::file::{Effect, Repeat};
 use crate::dispatch::{Call, Ticket};
@@ -92,7 +92,12 @@ impl Judgement {
         let status = self.answer.status();
         if status.is_error() || self.is_journalled_write(call) {
             txn.journal(|| {
-                let entry = Entry { status: Some(status), stage: Some(Stage::Result), bound: ticket.bound.clone(), ..call.entry(if status.is_error() { Event::Failed } else { Event::Wrote }) };
+                let entry = Entry {
+                    status: Some(status),
+                    stage: Some(Stage::Result),
+                    bound: ticket.bound.clone(),
+                    ..call.entry(if status.is_error() { Event::Failed } else { Event::Wrote })
+                };
                 self.answer.verdict.iter().fold(entry, |entry, verdict| entry.with_verdict(verdict))
             });
         }
@@ -129,7 +134,9 @@ impl Judgement {
         }
         for key in ticket.attempts.iter().filter(|_| !self.is_suspended) {
             match (self.answer.status().is_error(), txn.value::<u32>(key)) {
-                (true, failures) => txn.put(key.clone(), &(failures.unwrap_or(0) + 1), Some(txn.now + FAILURES_COUNT_FOR)),
+                (true, failures) => {
+                    txn.put(key.clone(), &(failures.unwrap_or(0) + 1), Some(txn.now + FAILURES_COUNT_FOR))
+                }
                 (false, Some(_)) => txn.delete(key.clone()),
                 (false, None) => {}
             }
@@ -159,11 +166,16 @@ impl Judgement {
             }
             None if self.effected == Effected::Yes => {
                 // Someone settled it meanwhile, perhaps wrongly. It did happen, so say so where no later call has.
-                let is_free = |txn: &mut Txn<'_>, claim: &str| txn.value::<Done>(claim).is_none_or(|done| Some(done.receipt) == write.repeat_of);
+                let is_free = |txn: &mut Txn<'_>, claim: &str| {
+                    txn.value::<Done>(claim).is_none_or(|done| Some(done.receipt) == write.repeat_of)
+                };
                 writes::record_done(txn, write, Some(&self.answer), is_free);
                 writes::presume(txn, write, Some(0));
                 txn.make_durable();
-                txn.journal(|| Entry { detail: Some("the write did happen".to_owned()), ..write.entry(Event::LateAnswer) });
+                txn.journal(|| Entry {
+                    detail: Some("the write did happen".to_owned()),
+                    ..write.entry(Event::LateAnswer)
+                });
             }
             _ => {}
         }
@@ -178,15 +190,26 @@ impl Call {
         let mut judgement = match outcome {
             Outcome::Answered(result) => self.read_result(ticket, result, meaning::Source::Tool, now),
             // Turning a second attempt away says nothing about the first.
-            Outcome::Rejected(_) | Outcome::NotRun { .. } | Outcome::Suspended if is_resend => self.lost(ticket, "It could not be sent again."),
-            Outcome::Rejected(message) => self.read_result(ticket, ToolResult::from_error(&message), meaning::Source::Rejection, now),
-            Outcome::Faulted(message) => self.read_result(ticket, ToolResult::from_error(&message), meaning::Source::Fault, now),
+            Outcome::Rejected(_) | Outcome::NotRun { .. } | Outcome::Suspended if is_resend => {
+                self.lost(ticket, "It could not be sent again.")
+            }
+            Outcome::Rejected(message) => {
+                self.read_result(ticket, ToolResult::from_error(&message), meaning::Source::Rejection, now)
+            }
+            Outcome::Faulted(message) => {
+                self.read_result(ticket, ToolResult::from_error(&message), meaning::Source::Fault, now)
+            }
             Outcome::NotRun { status, reason, retry_after } => {
-                let verdict = self.verdict(ticket, status).with_problems([Problem::new(format!("{} did not run: {reason}", self.plan.name()))]);
+                let verdict = self
+                    .verdict(ticket, status)
+                    .with_problems([Problem::new(format!("{} did not run: {reason}", self.plan.name()))]);
                 let verdict = retry_after.into_iter().fold(verdict, Verdict::with_retry_after);
                 Judgement::new(Answer::saying(self.plan.name(), verdict), Effected::NotBegun)
             }
-            Outcome::Suspended => Judgement { is_suspended: true, ..Judgement::new(Answer::passing(ToolResult::default()), Effected::NotBegun) },
+            Outcome::Suspended => Judgement {
+                is_suspended: true,
+                ..Judgement::new(Answer::passing(ToolResult::default()), Effected::NotBegun)
+            },
             Outcome::Lost(reason) => self.lost(ticket, &reason),
         };
         let status = judgement.answer.status();
@@ -209,17 +232,26 @@ impl Call {
         let backoff = FIRST_RETRY.saturating_mul(1 << retried.min(16)).min(LONGEST_RETRY);
         let delay = verdict.retry_after.map_or(backoff, Duration::from_secs);
         let is_passing = matches!(verdict.status, Status::Unavailable | Status::RateLimited);
-        (is_passing && self.plan.repeat() == Repeat::Safe && retried < allowed && delay <= LONGEST_RETRY).then_some(delay)
+        (is_passing && self.plan.repeat() == Repeat::Safe && retried < allowed && delay <= LONGEST_RETRY)
+            .then_some(delay)
     }
 
     fn lost(&self, ticket: &Ticket, reason: &str) -> Judgement {
         let tool = self.plan.name();
         let verdict = if self.plan.repeat() == Repeat::Safe {
-            self.verdict(ticket, Status::Unavailable).with_problems([Problem::new(format!("{tool} gave no answer: {reason}"))])
+            self.verdict(ticket, Status::Unavailable)
+                .with_problems([Problem::new(format!("{tool} gave no answer: {reason}"))])
         } else {
             let verdict = self.verdict(ticket, Status::OutcomeUnknown);
-            let receipt = verdict.receipt.as_ref().filter(|_| self.is_once()).map(|receipt| format!(" (receipt {receipt})")).unwrap_or_default();
-            verdict.with_problems([Problem::new(format!("{tool} was sent and may or may not have happened{receipt}: {reason}"))])
+            let receipt = verdict
+                .receipt
+                .as_ref()
+                .filter(|_| self.is_once())
+                .map(|receipt| format!(" (receipt {receipt})"))
+                .unwrap_or_default();
+            verdict.with_problems([Problem::new(format!(
+                "{tool} was sent and may or may not have happened{receipt}: {reason}"
+            ))])
         };
         Judgement::new(Answer::saying(tool, verdict), Effected::Unknown)
     }

@@ -56,7 +56,9 @@ impl FromStr for Time {
     fn from_str(text: &str) -> Result<Self, String> {
         let moment = DateTime::parse_from_rfc3339(text).map(|moment| moment.to_utc());
         let day = |_| text.parse::<NaiveDate>().map(|day| day.and_time(chrono::NaiveTime::MIN).and_utc());
-        let moment = moment.or_else(day).map_err(|_| "expected a time such as 2027-01-31T09:30:00Z, or a date".to_owned())?;
+        let moment = moment
+            .or_else(day)
+            .map_err(|_| "expected a time such as 2027-01-31T09:30:00Z, or a date".to_owned())?;
         Ok(Self(moment.timestamp_millis()))
     }
 }

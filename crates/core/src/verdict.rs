@@ -11,7 +11,9 @@ use stipule_schema::{MAX_PROBLEMS, Problem, clipped};
 use crate::Time;
 
 /// How a call came out, and so what its caller should do next.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum Status {
     /// Continue.
@@ -58,7 +60,9 @@ impl fmt::Display for Status {
 }
 
 /// Where on its path a call was decided.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Stage {
     /// The tool would not have been offered.
@@ -263,7 +267,9 @@ fn sentence(problem: &Problem) -> String {
     stop(&mut text);
     match (&problem.did_you_mean, &problem.example) {
         (Some(meant), _) => _ = write!(text, " Did you mean `{meant}`?"),
-        (None, Some(example)) if !text.contains(&example.to_string()) => _ = write!(text, " Example: {example}."),
+        (None, Some(example)) if !text.contains(&example.to_string()) => {
+            _ = write!(text, " Example: {example}.")
+        }
         _ => {}
     }
     text
@@ -275,7 +281,8 @@ mod tests {
 
     #[test]
     fn a_refusal_reads_as_one_short_instruction() {
-        let problem = Problem { did_you_mean: Some("dryRun".into()), ..Problem::at("/dry_run", "unknown argument") };
+        let problem =
+            Problem { did_you_mean: Some("dryRun".into()), ..Problem::at("/dry_run", "unknown argument") };
         let verdict = Verdict::new(Status::InvalidArgument, Stage::Dispatch).with_problems([problem]);
         assert_eq!(
             verdict.text("edit_file"),

@@ -68,11 +68,13 @@ impl Mirrors {
         found
     }
 
+    /// Whether no argument is marked.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Each header, with the text that it must carry for these arguments, or none if it must be absent.
     pub fn expected(&self, arguments: &Raw) -> Vec<(&HeaderName, Option<String>)> {
-        if self.0.is_empty() {
-            return Vec::new();
-        }
         let arguments = arguments.tree().unwrap_or_default();
         let text = |path: &[String]| match path.iter().try_fold(&arguments, |value, name| value.get(name))? {
             Json::String(text) => Some(text.to_string()),

@@ -94,7 +94,8 @@ pub struct Malformed {
 }
 
 impl Malformed {
-    fn anonymous(code: i64, reason: impl fmt::Display) -> Self {
+    /// A message whose id is not known.
+    pub fn anonymous(code: i64, reason: impl fmt::Display) -> Self {
         Self { id: Raw::NULL, is_response: false, error: RpcError::new(code, reason) }
     }
 

@@ -41,7 +41,9 @@ impl Schema {
                         }
                     }
                     // A branch that forbids other names has to hear of the new one.
-                    _ if !is_known && schema.get("additionalProperties").is_some() => _ = property(schema, name),
+                    _ if !is_known && schema.get("additionalProperties").is_some() => {
+                        _ = property(schema, name)
+                    }
                     _ => {}
                 }
             }
@@ -52,13 +54,21 @@ impl Schema {
     /// The root, or what it refers to in a draft where a `$ref` replaces its siblings.
     fn effective_root(&self) -> NodeId {
         let graph = &self.graph;
-        let counts = |&id: &NodeId| !graph.dialect.ignores_ref_siblings() || graph.source(id).get("$ref").is_none();
+        let counts =
+            |&id: &NodeId| !graph.dialect.ignores_ref_siblings() || graph.source(id).get("$ref").is_none();
         graph.in_place(NodeId::ROOT).into_iter().find(counts).unwrap_or(NodeId::ROOT)
     }
 }
 
 fn property<'a>(schema: &'a mut Map<String, Value>, name: &str) -> Option<&'a mut Value> {
-    Some(schema.entry("properties").or_insert_with(|| json!({})).as_object_mut()?.entry(name).or_insert_with(|| json!({})))
+    Some(
+        schema
+            .entry("properties")
+            .or_insert_with(|| json!({}))
+            .as_object_mut()?
+            .entry(name)
+            .or_insert_with(|| json!({})),
+    )
 }
 
 fn require(schema: &mut Map<String, Value>, name: &str) {

@@ -30,7 +30,9 @@ impl Schema {
             let names: IndexSet<&str> = nodes().flat_map(|node| node.names()).collect();
             let open = match depth {
                 0 if self.strictness != Strictness::AsWritten => self.takes_any_name(),
-                _ => names.is_empty() || nodes().any(|node| matches!(node.other_names, OtherNames::Allowed(_))),
+                _ => {
+                    names.is_empty() || nodes().any(|node| matches!(node.other_names, OtherNames::Allowed(_)))
+                }
             };
             if !open && !nodes().any(|node| node.knows(name)) {
                 return Some((name, names.into_iter().collect()));

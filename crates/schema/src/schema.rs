@@ -107,7 +107,11 @@ impl Schema {
     /// The subschema of a top-level name, where it is first declared.
     pub fn argument(&self, name: &str) -> Option<&Value> {
         let graph = &self.graph;
-        graph.in_place(NodeId::ROOT).into_iter().find_map(|id| graph[id].properties.get(name)).map(|&id| graph.source(id))
+        graph
+            .in_place(NodeId::ROOT)
+            .into_iter()
+            .find_map(|id| graph[id].properties.get(name))
+            .map(|&id| graph.source(id))
     }
 
     /// Whether the schema takes top-level names that it does not declare.

@@ -11,7 +11,11 @@ const MAX_CONFLICTS: u32 = 2000;
 const CONFLICTS_BEFORE_BACKING_OFF: u32 = 3;
 
 impl Store {
-    pub(crate) async fn transact<T>(&self, clock: &Clock, decide: impl Fn(&mut Txn<'_>) -> T) -> Result<T, StoreError> {
+    pub(crate) async fn transact<T>(
+        &self,
+        clock: &Clock,
+        decide: impl Fn(&mut Txn<'_>) -> T,
+    ) -> Result<T, StoreError> {
         let mut snapshot = Snapshot::default();
         let mut conflicts = 0;
         while conflicts < MAX_CONFLICTS {
@@ -34,7 +38,8 @@ impl Store {
             snapshot = Snapshot::default();
             conflicts += 1;
             if conflicts > CONFLICTS_BEFORE_BACKING_OFF {
-                tokio::time::sleep(Duration::from_millis(rand::random_range(0..=conflicts.min(20)).into())).await;
+                tokio::time::sleep(Duration::from_millis(rand::random_range(0..=conflicts.min(20)).into()))
+                    .await;
             }
         }
         Err(StoreError::Contended)

@@ -8,8 +8,8 @@ use tokio_util::task::TaskTracker;
 use crate::permit::Abandoned;
 use crate::upkeep::Upkeep;
 use crate::{
-    Caller, Catalog, Clock, Contract, DecideError, Decided, Diagnostics, Entry, OpenWrite, Proposal, Receipt, ResolveError, ServerTools,
-    Store, StoreError, Task, TaskId, Time,
+    Caller, Catalog, Clock, Contract, DecideError, Decided, Diagnostics, Entry, OpenWrite, Proposal, Receipt,
+    ResolveError, ServerTools, Store, StoreError, Task, TaskId, Time,
 };
 
 /// A contract in force. Clones share everything.
@@ -77,7 +77,13 @@ impl GateBuilder {
 impl Gate {
     /// Starts on a gate that enforces `contract` and keeps its state in `store`.
     pub fn builder(contract: impl Into<Arc<Contract>>, store: Store) -> GateBuilder {
-        GateBuilder { contract: contract.into(), store, clock: Clock::default(), outcomes: Vec::new(), steered: false }
+        GateBuilder {
+            contract: contract.into(),
+            store,
+            clock: Clock::default(),
+            outcomes: Vec::new(),
+            steered: false,
+        }
     }
 
     /// Sets the tools. If the contract does not fit them, the tools concerned refuse every call.
@@ -119,7 +125,12 @@ impl Gate {
     }
 
     /// Approves or denies a proposal. `by` says who did, for the journal.
-    pub async fn decide(&self, proposal: &str, decision: Decided, by: &str) -> Result<Result<Proposal, DecideError>, StoreError> {
+    pub async fn decide(
+        &self,
+        proposal: &str,
+        decision: Decided,
+        by: &str,
+    ) -> Result<Result<Proposal, DecideError>, StoreError> {
         self.transact(|txn| Proposal::decide(txn, proposal, decision, by)).await
     }
 
@@ -129,7 +140,12 @@ impl Gate {
     }
 
     /// Settles a write whose outcome is unknown. `by` says who did, for the journal.
-    pub async fn resolve(&self, receipt: &Receipt, done: bool, by: &str) -> Result<Result<OpenWrite, ResolveError>, StoreError> {
+    pub async fn resolve(
+        &self,
+        receipt: &Receipt,
+        done: bool,
+        by: &str,
+    ) -> Result<Result<OpenWrite, ResolveError>, StoreError> {
         self.transact(|txn| OpenWrite::resolve(txn, receipt, done, by)).await
     }
 

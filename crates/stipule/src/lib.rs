@@ -39,8 +39,8 @@ pub use stipule_core::dispatch::Request;
 pub use stipule_core::settle::Outcome;
 pub use stipule_core::state::{DecideError, Decided, Fact, OpenWrite, Proposal, ResolveError};
 pub use stipule_core::{
-    Answer, Caller, Catalog, Contract, Definition, Entry, Event, Plan, Problem, Question, Receipt, ServerTools, Stage, Status, TaskId,
-    Time, ToolResult, UnknownTool, Verdict,
+    Answer, Caller, Catalog, Contract, Definition, Entry, Event, Plan, Problem, Question, Receipt,
+    ServerTools, Stage, Status, TaskId, Time, ToolResult, UnknownTool, Verdict,
 };
 
 pub use self::clock::Clock;

@@ -63,7 +63,8 @@ impl Permit {
         run.ticket = ticket;
         if is_late {
             // Others may already count it as unknown, and settle it as not done.
-            let judgement = run.call.judge(&run.ticket, not_run("the gate's store was too slow"), run.gate.now());
+            let judgement =
+                run.call.judge(&run.ticket, not_run("the gate's store was too slow"), run.gate.now());
             let answer = judgement.answer.clone();
             tokio::spawn(run.record_until_stored(judgement));
             return Step::Answer(answer);
@@ -72,7 +73,12 @@ impl Permit {
     }
 
     fn for_run(run: Box<Run>, delay: Duration) -> Self {
-        Self { plan: Arc::clone(&run.call.plan), arguments: run.ticket.arguments.clone(), delay, run: Some(run) }
+        Self {
+            plan: Arc::clone(&run.call.plan),
+            arguments: run.ticket.arguments.clone(),
+            delay,
+            run: Some(run),
+        }
     }
 
     /// The tool that was called, which knows its server and its time limit.
@@ -109,7 +115,10 @@ impl Permit {
     pub async fn finish(mut self, outcome: Outcome) -> Step {
         match self.run.take() {
             Some(run) => run.finish(outcome).await,
-            None => Step::Answer(Answer::saying(self.plan.name(), Verdict::internal(crate::Stage::Result, "finished twice"))),
+            None => Step::Answer(Answer::saying(
+                self.plan.name(),
+                Verdict::internal(crate::Stage::Result, "finished twice"),
+            )),
         }
     }
 
@@ -126,13 +135,17 @@ impl Permit {
 
     /// Notes that the caller has left unanswered while the call goes on, so that its retry is warned first.
     pub fn abandon(&self) {
-        if let Some(run) = self.run.as_ref().filter(|run| run.call.plan.repeat() == Repeat::Allow && !run.call.is_once()) {
+        if let Some(run) =
+            self.run.as_ref().filter(|run| run.call.plan.repeat() == Repeat::Allow && !run.call.is_once())
+        {
             run.gate.0.abandoned.remember(run.call.fingerprint());
         }
     }
 
     fn settle_later(&mut self, outcome: Outcome) {
-        if let (Some(run), Ok(runtime)) = (self.run.take_if(|run| run.lease.is_some()), tokio::runtime::Handle::try_current()) {
+        if let (Some(run), Ok(runtime)) =
+            (self.run.take_if(|run| run.lease.is_some()), tokio::runtime::Handle::try_current())
+        {
             runtime.spawn(run.finish(outcome));
         }
         self.run = None;
@@ -171,7 +184,16 @@ fn not_run(reason: &str) -> Outcome {
 
 impl Run {
     pub fn new(gate: Gate, call: Call, recording: Option<(String, String)>) -> Box<Self> {
-        Box::new(Self { gate, call, ticket: Ticket::default(), recording, lease: None, retried: 0, inquiries: 0, on_behalf_of: None })
+        Box::new(Self {
+            gate,
+            call,
+            ticket: Ticket::default(),
+            recording,
+            lease: None,
+            retried: 0,
+            inquiries: 0,
+            on_behalf_of: None,
+        })
     }
 
     pub fn answer(self: Box<Self>, answer: Answer) -> Step {
@@ -198,10 +220,18 @@ impl Run {
         self.inquiries += 1;
         let (gate, call) = (self.gate.clone(), &self.call);
         let request = Request::new(&inquiry.tool, inquiry.arguments.clone().into_text());
-        let admission = Call::admit(Arc::clone(&call.catalog), Arc::clone(&call.session), &request, Force::Regardless, gate.now(), rand::random());
+        let admission = Call::admit(
+            Arc::clone(&call.catalog),
+            Arc::clone(&call.session),
+            &request,
+            Force::Regardless,
+            gate.now(),
+            rand::random(),
+        );
         if let Ok(Admission::Admitted(read)) = admission
             && self.inquiries <= MAX_INQUIRIES
-            && let Ok(stipule_core::dispatch::Decision::Run(ticket)) = gate.transact(|txn| read.dispatch(txn, Force::Regardless)).await
+            && let Ok(stipule_core::dispatch::Decision::Run(ticket)) =
+                gate.transact(|txn| read.dispatch(txn, Force::Regardless)).await
         {
             let mut run = Self::new(gate, read, None);
             run.on_behalf_of = Some((self, inquiry, refusal));
@@ -223,7 +253,11 @@ impl Run {
     }
 
     fn finish(mut self: Box<Self>, outcome: Outcome) -> impl Future<Output = Step> + Send {
-        let result = if let (Outcome::Answered(result), Some(_)) = (&outcome, &self.recording) { Some(Raw::from(&result.0)) } else { None };
+        let result = if let (Outcome::Answered(result), Some(_)) = (&outcome, &self.recording) {
+            Some(Raw::from(&result.0))
+        } else {
+            None
+        };
         let judgement = self.call.judge(&self.ticket, outcome, self.gate.now());
         async move {
             if let Some(delay) = self.call.retry_delay(&judgement, self.retried) {
@@ -249,7 +283,12 @@ impl Run {
         }
     }
 
-    fn resume(self: Box<Self>, inquiry: Box<Inquiry>, finding: Answer, refusal: Answer) -> std::pin::Pin<Box<dyn Future<Output = Step> + Send>> {
+    fn resume(
+        self: Box<Self>,
+        inquiry: Box<Inquiry>,
+        finding: Answer,
+        refusal: Answer,
+    ) -> std::pin::Pin<Box<dyn Future<Output = Step> + Send>> {
         Box::pin(async move {
             match self.gate.transact(|txn| inquiry.conclude(txn, &finding)).await {
                 Ok(true) => self.dispatch(Force::Contract).await,

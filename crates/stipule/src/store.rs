@@ -109,7 +109,9 @@ impl Store {
     /// Up to `limit` entries of the journal after the one numbered `after`, each with its number.
     pub async fn journal(&self, after: u64, limit: usize) -> Result<Vec<(u64, Entry)>, StoreError> {
         let entries = on_backend!(self, backend => backend.journal(after, limit))?;
-        let decode = |(number, entry): (u64, Raw)| Ok((number, entry.decode().ok_or_else(|| StoreError::Corrupt(format!("journal {number}")))?));
+        let decode = |(number, entry): (u64, Raw)| {
+            Ok((number, entry.decode().ok_or_else(|| StoreError::Corrupt(format!("journal {number}")))?))
+        };
         entries.into_iter().map(decode).collect()
     }
 
@@ -166,15 +168,22 @@ impl Store {
             return Ok(());
         }
         let snapshot = self.read(Query { keys: vec![SWEEP_CURSOR.to_owned()], scans: Vec::new() }).await?;
-        let start: String = snapshot.rows.into_values().flatten().find_map(|row| row.value.decode()).unwrap_or_default();
+        let start: String =
+            snapshot.rows.into_values().flatten().find_map(|row| row.value.decode()).unwrap_or_default();
         let mut cursor = start.clone();
         for _ in 0..10 + self.0.written.swap(0, Relaxed) / SWEEP_STEP {
             let stubs = on_backend!(self, backend => backend.walk(&cursor, SWEEP_STEP))?;
             cursor = stubs.get(SWEEP_STEP - 1).map(|(key, ..)| key.clone()).unwrap_or_default();
-            let expired = stubs.into_iter().filter(|(.., expires)| expires.is_some_and(|expires| expires <= now));
+            let expired =
+                stubs.into_iter().filter(|(.., expires)| expires.is_some_and(|expires| expires <= now));
             let expect: Vec<_> = expired.map(|(key, version, _)| (key, version)).collect();
             if !expect.is_empty() {
-                self.commit(Batch { delete: expect.iter().map(|(key, _)| key.clone()).collect(), expect, ..Batch::default() }).await?;
+                self.commit(Batch {
+                    delete: expect.iter().map(|(key, _)| key.clone()).collect(),
+                    expect,
+                    ..Batch::default()
+                })
+                .await?;
             }
             if cursor.is_empty() {
                 break;

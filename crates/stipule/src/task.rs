@@ -8,7 +8,10 @@ use stipule_json::Raw;
 use tokio::time::{Instant, timeout};
 
 use crate::permit::{Run, Unsent};
-use crate::{Answer, Entry, Event, Fact, Gate, Permit, Plan, Receipt, Request, Status, Step, Store, StoreError, UnknownTool, Verdict};
+use crate::{
+    Answer, Entry, Event, Fact, Gate, Permit, Plan, Receipt, Request, Status, Step, Store, StoreError,
+    UnknownTool, Verdict,
+};
 
 /// How long a call waits for its turn.
 const MAX_WAIT: Duration = Duration::from_secs(30);
@@ -41,8 +44,10 @@ impl Task {
     async fn start(&self, request: &Request<'_>, force: Force) -> Result<Step, UnknownTool> {
         let (gate, catalog) = (&self.gate, self.gate.catalog());
         gate.start_upkeep();
-        let recording = catalog.contract().file.record.then(|| (request.tool.to_owned(), request.arguments.to_string()));
-        let admission = Call::admit(catalog, Arc::clone(&self.session), request, force, gate.now(), rand::random());
+        let recording =
+            catalog.contract().file.record.then(|| (request.tool.to_owned(), request.arguments.to_string()));
+        let admission =
+            Call::admit(catalog, Arc::clone(&self.session), request, force, gate.now(), rand::random());
         let mut call = match admission.inspect_err(|unknown| self.note_unknown(unknown))? {
             Admission::Admitted(call) => call,
             Admission::Refused(answer, notes) => {
@@ -89,7 +94,12 @@ impl Task {
     }
 
     /// Establishes a fact on the application's own word.
-    pub async fn assert(&self, name: &str, key: &str, value: &(impl serde::Serialize + ?Sized)) -> Result<(), StoreError> {
+    pub async fn assert(
+        &self,
+        name: &str,
+        key: &str,
+        value: &(impl serde::Serialize + ?Sized),
+    ) -> Result<(), StoreError> {
         let (value, receipt) = (Raw::of(value), Receipt::new(self.gate.now(), rand::random()));
         self.gate.transact(|txn| self.session.assert(txn, name, key, &value, &receipt)).await
     }
@@ -110,7 +120,10 @@ impl Gate {
     /// Keeps a whole call for `replay`, if it was made under `record: true`.
     pub(crate) fn record(&self, session: &Session, call: Option<(String, String)>, result: Option<Raw>) {
         if let Some((tool, arguments)) = call {
-            self.note(vec![Entry { recording: Some(Recording::Call { arguments, result }), ..session.entry(Event::Recorded, &tool) }]);
+            self.note(vec![Entry {
+                recording: Some(Recording::Call { arguments, result }),
+                ..session.entry(Event::Recorded, &tool)
+            }]);
         }
     }
 }
@@ -141,10 +154,18 @@ impl Run {
             self = match claiming.await {
                 Ok(Ok(step)) => return step.hand_over(),
                 Ok(Err(waiting)) => waiting,
-                Err(error) => return Step::Answer(Answer::saying("the call", Verdict::internal(crate::Stage::Dispatch, error.to_string()))),
+                Err(error) => {
+                    return Step::Answer(Answer::saying(
+                        "the call",
+                        Verdict::internal(crate::Stage::Dispatch, error.to_string()),
+                    ));
+                }
             };
             if Instant::now() >= give_up {
-                let verdict = Verdict::refusal(Status::Unavailable, "An earlier write that it must follow is still running.");
+                let verdict = Verdict::refusal(
+                    Status::Unavailable,
+                    "An earlier write that it must follow is still running.",
+                );
                 return self.refuse(verdict.with_retry_after(Duration::from_secs(5)));
             }
             let _ = timeout(POLL, write_ended).await;
@@ -154,7 +175,9 @@ impl Run {
     async fn decide(&self, force: Force) -> Result<Decision, StoreError> {
         let (call, shared) = (&self.call, &self.gate.0);
         match self.gate.transact(|txn| call.dispatch(txn, force)).await {
-            Err(_) if call.only_establishes() => Box::pin(Store::memory().transact(&shared.clock, |txn| call.dispatch(txn, force))).await,
+            Err(_) if call.only_establishes() => {
+                Box::pin(Store::memory().transact(&shared.clock, |txn| call.dispatch(txn, force))).await
+            }
             decision => decision,
         }
     }
@@ -174,6 +197,7 @@ impl Run {
 }
 
 fn unavailable(error: &StoreError) -> Verdict {
-    let verdict = Verdict::refusal(Status::Unavailable, "The gate cannot use its stored state.").with_retry_after(Duration::from_secs(5));
+    let verdict = Verdict::refusal(Status::Unavailable, "The gate cannot use its stored state.")
+        .with_retry_after(Duration::from_secs(5));
     Verdict { detail: Some(error.to_string()), ..verdict }
 }

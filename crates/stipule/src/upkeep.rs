@@ -54,7 +54,11 @@ impl Gate {
     }
 
     /// Runs `job` until the gate is dropped.
-    fn every<F: Future<Output = ()> + Send>(&self, period: Duration, job: impl Fn(Self) -> F + Send + 'static) {
+    fn every<F: Future<Output = ()> + Send>(
+        &self,
+        period: Duration,
+        job: impl Fn(Self) -> F + Send + 'static,
+    ) {
         let shared: Weak<Shared> = Arc::downgrade(&self.0);
         tokio::spawn(async move {
             loop {
@@ -73,7 +77,12 @@ impl Gate {
 
     async fn renew_leases(&self) {
         let (leases, now) = (&self.0.upkeep.leases, Instant::now());
-        let due: Vec<_> = leases.lock().iter().filter(|(_, renewed)| now - **renewed >= RENEW_AFTER).map(|(write, _)| write.clone()).collect();
+        let due: Vec<_> = leases
+            .lock()
+            .iter()
+            .filter(|(_, renewed)| now - **renewed >= RENEW_AFTER)
+            .map(|(write, _)| write.clone())
+            .collect();
         let renew = |txn: &mut stipule_core::state::Txn<'_>| {
             // One that has been given up on since must stay unknown.
             for (receipt, fence) in due.iter().filter(|write| leases.lock().contains_key(write)) {
@@ -81,12 +90,14 @@ impl Gate {
             }
         };
         if self.transact(renew).await.is_ok() {
-            due.into_iter().for_each(|write| _ = leases.lock().entry(write).and_modify(|renewed| *renewed = now));
+            due.into_iter()
+                .for_each(|write| _ = leases.lock().entry(write).and_modify(|renewed| *renewed = now));
         }
     }
 
     pub(crate) fn journal_counts(&self, catalog: &Catalog) {
-        let counts = catalog.plans().map(|plan| (plan.name(), plan.take_successes())).filter(|(_, count)| *count > 0);
+        let counts =
+            catalog.plans().map(|plan| (plan.name(), plan.take_successes())).filter(|(_, count)| *count > 0);
         let entry = |(tool, count): (&str, u64)| Entry {
             event: Event::Count,
             tool: tool.to_owned(),

@@ -20,22 +20,62 @@ impl Catalog {
     /// Compiles `contract` for these servers. The catalog is usable even if there are mistakes: the
     /// tools that they touch refuse every call.
     pub fn compile(contract: Arc<Contract>, servers: &[ServerTools]) -> (Self, Result<(), Diagnostics>) {
+        Self::build(contract, servers, &[])
+    }
+
+    /// The servers at the positions in `open` pass calls to tools that they do not list, whatever their entries say.
+    fn build(
+        contract: Arc<Contract>,
+        servers: &[ServerTools],
+        open: &[usize],
+    ) -> (Self, Result<(), Diagnostics>) {
         let file = &contract.file;
-        let entries = || file.tools.values().chain(file.servers.values().filter_map(|server| server.defaults.as_ref()));
+        let entries =
+            || file.tools.values().chain(file.servers.values().filter_map(|server| server.defaults.as_ref()));
         let facts = entries().flat_map(|entry| entry.establishes.keys().cloned()).collect();
-        let mut builder = Builder { file, facts: &facts, mistakes: Vec::new(), catalog: Self::empty(Arc::clone(&contract)) };
+        let mut builder = Builder {
+            file,
+            facts: &facts,
+            mistakes: Vec::new(),
+            catalog: Self::empty(Arc::clone(&contract)),
+        };
 
         for (name, server) in &file.servers {
             builder.mistakes.extend(server.mistakes(&child("/servers", name)));
         }
+        // A server that lists a tool has it before one that merely takes any name.
+        let takes_any = |index: &usize, server: &ServerTools| {
+            open.contains(index)
+                || (server.tools.is_some()
+                    && file.servers.get(&server.name).is_some_and(|entry| entry.pass_unlisted))
+        };
         for (index, server) in servers.iter().enumerate() {
-            builder.server(index, server);
+            builder.server(index, server, takes_any(&index, server), servers);
         }
         builder.derived_tools();
         builder.missing_tools(servers.iter().all(|server| server.tools.is_some()));
         builder.outcomes();
         builder.survey();
         (builder.catalog, contract.document.report(builder.mistakes))
+    }
+
+    /// [`compile`](Self::compile), for judging calls with no server. The first server whose tools are
+    /// not known is taken to have every tool that no other has, each taking any arguments.
+    pub fn assuming(
+        contract: Arc<Contract>,
+        mut servers: Vec<ServerTools>,
+    ) -> (Self, Result<(), Diagnostics>) {
+        if servers.is_empty() {
+            servers.push(ServerTools { name: String::new(), tools: None });
+        }
+        let unknown: Vec<usize> = servers
+            .iter()
+            .enumerate()
+            .filter(|(_, server)| server.tools.is_none())
+            .map(|(index, _)| index)
+            .collect();
+        servers.iter_mut().for_each(|server| _ = server.tools.get_or_insert_default());
+        Self::build(contract, &servers, &unknown)
     }
 
     /// A catalog with no tools.
@@ -64,34 +104,50 @@ struct Builder<'a> {
 }
 
 impl Builder<'_> {
-    fn compiler<'s>(&'s mut self, at: String, label: &str, schemas: Vec<&'s Schema>, inherited: Vec<String>) -> Compiler<'s> {
-        Compiler::new(Surroundings { at, label: label.to_owned(), facts: self.facts, schemas, inherited }, &mut self.mistakes)
+    fn compiler<'s>(
+        &'s mut self,
+        at: String,
+        label: &str,
+        schemas: Vec<&'s Schema>,
+        inherited: Vec<String>,
+    ) -> Compiler<'s> {
+        Compiler::new(
+            Surroundings { at, label: label.to_owned(), facts: self.facts, schemas, inherited },
+            &mut self.mistakes,
+        )
     }
 
-    fn server(&mut self, index: usize, server: &ServerTools) {
+    fn server(&mut self, index: usize, server: &ServerTools, passes_unlisted: bool, all: &[ServerTools]) {
         let file = self.file;
         let entry = file.servers.get(&server.name);
         let (at, prefix) = (child("/servers", &server.name), entry.map_or("", |entry| &entry.prefix));
-        let passes_unlisted = server.tools.is_some() && entry.is_some_and(|entry| entry.pass_unlisted);
+
         let definitions = server.tools.as_deref().unwrap_or_default();
         let schemas: Vec<_> = definitions.iter().map(input_schema).collect();
 
         let before = self.mistakes.len();
         let default_entry = entry.and_then(|entry| entry.defaults.as_ref());
         let defaults = default_entry.map(|defaults| {
-            for (key, _) in [("calls", defaults.calls.is_some()), ("was", defaults.was.is_some())].into_iter().filter(|(_, set)| *set) {
-                self.mistakes.push(Mistake::new(format!("{at}/defaults/{key}"), format!("`{key}` belongs to one tool")).in_key());
+            for (key, _) in [("calls", defaults.calls.is_some()), ("was", defaults.was.is_some())]
+                .into_iter()
+                .filter(|(_, set)| *set)
+            {
+                self.mistakes.push(
+                    Mistake::new(format!("{at}/defaults/{key}"), format!("`{key}` belongs to one tool"))
+                        .in_key(),
+                );
             }
             let schemas = schemas.iter().flatten().map(|schema| &**schema).collect();
-            self.compiler(format!("{at}/defaults"), &format!("{}.defaults", server.name), schemas, Vec::new()).tool(defaults)
+            self.compiler(format!("{at}/defaults"), &format!("{}.defaults", server.name), schemas, Vec::new())
+                .tool(defaults)
         });
         let defaults_are_sound = self.mistakes.len() == before;
         self.catalog.rules.extend(defaults.iter().flat_map(|defaults| defaults.listed.iter().cloned()));
 
-        let listed = |name: &str| definitions.iter().any(|definition| definition.name() == name);
-        let unlisted = file.tools.iter().filter(|(_, entry)| passes_unlisted && entry.calls.is_none());
-        let unlisted = unlisted.filter_map(|(name, _)| name.strip_prefix(prefix).filter(|name| !listed(name))).map(Definition::unspecified);
-        let unlisted: Vec<Definition> = unlisted.filter(|definition| !self.catalog.plans.contains_key(definition.name())).collect();
+        let is_taken = |name: &str| self.catalog.plans.contains_key(name) || is_listed(file, all, name);
+        let unlisted = named_tools(file).into_iter().filter(|name| passes_unlisted && !is_taken(name));
+        let unlisted: Vec<Definition> =
+            unlisted.filter_map(|name| name.strip_prefix(prefix)).map(Definition::unspecified).collect();
         let schemas = schemas.into_iter().chain(unlisted.iter().map(input_schema));
         for (definition, schema) in definitions.iter().chain(&unlisted).zip(schemas) {
             let name = format!("{prefix}{}", definition.name());
@@ -101,13 +157,15 @@ impl Builder<'_> {
                 Plan::on_schema(&name, index, definition, &schema, rules)
             });
             let mut plan = plan.unwrap_or_else(|reason| self.unusable(&name, index, definition, reason));
-            plan.fingerprint = Raw::of(&default_entry).to_string();
+            plan.fingerprint = digest(&[&server.name, Raw::of(&default_entry).json()]);
             if let Some(first) = self.catalog.plans.get(&name) {
                 if first.server() == index {
                     continue;
                 }
                 let mistake = Mistake::new(&at, format!("two servers have a tool named `{name}`")).in_key();
-                self.mistakes.push(mistake.help(format!("give one of them a prefix, such as `prefix: {}_`", server.name)));
+                self.mistakes.push(
+                    mistake.help(format!("give one of them a prefix, such as `prefix: {}_`", server.name)),
+                );
             }
             self.add(plan, before, defaults_are_sound);
         }
@@ -119,7 +177,8 @@ impl Builder<'_> {
     /// A server's tool's own rules over its defaults, if it has either.
     fn rules(&mut self, name: &str, schema: &Schema, defaults: Option<&Rules>) -> Option<Rules> {
         let entry = self.file.tools.get(name).filter(|entry| entry.calls.is_none());
-        let inherited = defaults.iter().flat_map(|defaults| &defaults.requires).map(|rule| rule.fact.clone()).collect();
+        let inherited =
+            defaults.iter().flat_map(|defaults| &defaults.requires).map(|rule| rule.fact.clone()).collect();
         let own = entry.map(|entry| self.entry(name, entry, vec![schema], inherited));
         let names = schema.names();
         let rules = match defaults {
@@ -132,7 +191,13 @@ impl Builder<'_> {
         Some(rules)
     }
 
-    fn entry(&mut self, name: &str, entry: &file::Tool, schemas: Vec<&Schema>, inherited: Vec<String>) -> Rules {
+    fn entry(
+        &mut self,
+        name: &str,
+        entry: &file::Tool,
+        schemas: Vec<&Schema>,
+        inherited: Vec<String>,
+    ) -> Rules {
         let rules = self.compiler(child("/tools", name), name, schemas, inherited).tool(entry);
         self.catalog.rules.extend(rules.listed.iter().cloned());
         rules
@@ -140,7 +205,8 @@ impl Builder<'_> {
 
     fn unusable(&mut self, name: &str, server: usize, definition: &Definition, reason: String) -> Plan {
         if reason.starts_with("its patched") {
-            self.mistakes.push(Mistake::new(child("/tools", name) + "/args", format!("`{name}`: {reason}")).in_key());
+            self.mistakes
+                .push(Mistake::new(child("/tools", name) + "/args", format!("`{name}`: {reason}")).in_key());
         } else {
             self.catalog.faults.push(Fault { tool: name.to_owned(), reason: reason.clone() });
         }
@@ -155,7 +221,10 @@ impl Builder<'_> {
             plan.fingerprint = digest(&[&plan.fingerprint, Raw::of(entry).json()]);
         }
         if !is_sound || self.mistakes.len() > before {
-            let verdict = Verdict::refusal(Status::Unavailable, "Its contract no longer fits its server. Its owner has been told.");
+            let verdict = Verdict::refusal(
+                Status::Unavailable,
+                "Its contract no longer fits its server. Its owner has been told.",
+            );
             plan.unusable = Some(verdict.at(Stage::Selection).advising("Do not retry; tell the user."));
         }
         self.catalog.plans.insert(plan.name.clone(), Arc::new(plan));
@@ -165,37 +234,77 @@ impl Builder<'_> {
     fn check_settings(&mut self, plan: &Plan, entry: &file::Tool) {
         let (once, reads) = (plan.repeat() == Repeat::Once, plan.effect() == Effect::Read);
         let resends = matches!(entry.reconcile, Some(file::Reconcile::Resend(_)));
-        let binds_call_key = plan.rules().flat_map(|rules| &rules.binds).any(|bind| bind.rule.expr.reads("call"));
+        let binds_call_key =
+            plan.rules().flat_map(|rules| &rules.binds).any(|bind| bind.rule.expr.reads("call"));
         let has_repeat_of = plan.schema().is_some_and(|schema| schema.names().contains(&REPEAT_OF));
         let conflicts = [
             ("key", entry.key.is_some() && !once, "`key` needs `repeat: once`"),
             ("window", entry.window.is_some() && !once, "`window` needs `repeat: once`"),
             ("reconcile", entry.reconcile.is_some() && !once, "`reconcile` needs `repeat: once`"),
-            ("reconcile", resends && !binds_call_key, "`resend` needs an argument bound from `call.key`, or it would run the write twice"),
-            ("retries", entry.retries.is_some() && plan.repeat() != Repeat::Safe, "only a `repeat: safe` call can be retried"),
-            ("changes", !entry.changes.is_empty() && reads, "a read changes nothing; give it `effect: write`"),
-            ("effect", entry.effect.is_some_and(|own| own < plan.effect()), "a derived tool cannot have less effect than the one that it calls"),
-            ("repeat", entry.repeat.is_some_and(|own| own < plan.repeat()), "a derived tool cannot repeat more freely than the one that it calls"),
-            ("effect", has_repeat_of && plan.takes_repeat_of(), "the tool has its own `repeat_of` argument; give it a `key`"),
+            (
+                "reconcile",
+                resends && !binds_call_key,
+                "`resend` needs an argument bound from `call.key`, or it would run the write twice",
+            ),
+            (
+                "retries",
+                entry.retries.is_some() && plan.repeat() != Repeat::Safe,
+                "only a `repeat: safe` call can be retried",
+            ),
+            (
+                "changes",
+                !entry.changes.is_empty() && reads,
+                "a read changes nothing; give it `effect: write`",
+            ),
+            (
+                "effect",
+                entry.effect.is_some_and(|own| own < plan.effect()),
+                "a derived tool cannot have less effect than the one that it calls",
+            ),
+            (
+                "repeat",
+                entry.repeat.is_some_and(|own| own < plan.repeat()),
+                "a derived tool cannot repeat more freely than the one that it calls",
+            ),
+            (
+                "effect",
+                has_repeat_of && plan.takes_repeat_of(),
+                "the tool has its own `repeat_of` argument; give it a `key`",
+            ),
         ];
-        for (key, _, message) in conflicts.into_iter().filter(|(_, wrong, _)| *wrong && !plan.levels.is_empty()) {
+        for (key, _, message) in
+            conflicts.into_iter().filter(|(_, wrong, _)| *wrong && !plan.levels.is_empty())
+        {
             self.mistakes.push(Mistake::new(child(&child("/tools", plan.name()), key), message).in_key());
         }
     }
 
     fn derived_tools(&mut self) {
-        let mut waiting: Vec<_> = self.file.tools.iter().filter_map(|(name, entry)| Some((name, entry, entry.calls.as_ref()?))).collect();
+        let mut waiting: Vec<_> = self
+            .file
+            .tools
+            .iter()
+            .filter_map(|(name, entry)| Some((name, entry, entry.calls.as_ref()?)))
+            .collect();
         let derived: Vec<&String> = waiting.iter().map(|(name, ..)| *name).collect();
         for name in derived.into_iter().filter(|name| self.catalog.plans.contains_key(*name)) {
-            let mistake = Mistake::new(child("/tools", name), format!("a server already has a tool named `{name}`"));
+            let mistake =
+                Mistake::new(child("/tools", name), format!("a server already has a tool named `{name}`"));
             self.mistakes.push(mistake.in_key().help("a derived tool needs a name of its own"));
         }
         while let Some(next) = waiting.iter().position(|(.., wide)| self.catalog.plans.contains_key(*wide)) {
             let (name, entry, wide) = waiting.remove(next);
             let Some(wide) = self.catalog.plans.get(wide).cloned() else { continue };
             let before = self.mistakes.len();
-            let rules = self.entry(name, entry, wide.schema().map(|schema| &**schema).into_iter().collect(), Vec::new());
-            let plan = wide.derive(name, rules).unwrap_or_else(|reason| self.unusable(name, wide.server(), wide.definition(), reason));
+            let rules = self.entry(
+                name,
+                entry,
+                wide.schema().map(|schema| &**schema).into_iter().collect(),
+                Vec::new(),
+            );
+            let plan = wide
+                .derive(name, rules)
+                .unwrap_or_else(|reason| self.unusable(name, wide.server(), wide.definition(), reason));
             self.add(plan, before, true);
         }
     }
@@ -204,21 +313,39 @@ impl Builder<'_> {
     fn missing_tools(&mut self, all_answered: bool) {
         let file = self.file;
         let defaults = || file.servers.values().filter_map(|server| server.defaults.as_ref());
-        for (name, entry) in file.tools.iter().filter(|(name, _)| !self.catalog.plans.contains_key(*name)).collect::<Vec<_>>() {
-            self.entry(name, entry, Vec::new(), defaults().flat_map(|defaults| defaults.requires.keys().cloned()).collect());
-            if entry.effect.is_none() && needs_effect(entry) && defaults().all(|defaults| defaults.effect.is_none()) {
+        for (name, entry) in
+            file.tools.iter().filter(|(name, _)| !self.catalog.plans.contains_key(*name)).collect::<Vec<_>>()
+        {
+            self.entry(
+                name,
+                entry,
+                Vec::new(),
+                defaults().flat_map(|defaults| defaults.requires.keys().cloned()).collect(),
+            );
+            if entry.effect.is_none()
+                && needs_effect(entry)
+                && defaults().all(|defaults| defaults.effect.is_none())
+            {
                 self.mistakes.push(missing_effect(name));
             }
             let at = child("/tools", name);
-            let chain = std::iter::successors(entry.calls.as_ref(), |wide| file.tools.get(*wide)?.calls.as_ref());
+            let chain =
+                std::iter::successors(entry.calls.as_ref(), |wide| file.tools.get(*wide)?.calls.as_ref());
             match &entry.calls {
                 Some(_) if chain.take(file.tools.len()).any(|wide| wide == name) => {
-                    self.mistakes.push(Mistake::new(at + "/calls", format!("`{name}` ends up calling itself")));
+                    self.mistakes
+                        .push(Mistake::new(at + "/calls", format!("`{name}` ends up calling itself")));
                 }
                 _ if !all_answered => self.catalog.awaited.push(name.clone()),
                 Some(wide) if file.tools.contains_key(wide) => {}
-                Some(wide) => self.unknown_tool(Mistake::new(at + "/calls", format!("no server has a tool named `{wide}`")), wide),
-                None => self.unknown_tool(Mistake::new(at, format!("no server has a tool named `{name}`")).in_key(), name),
+                Some(wide) => self.unknown_tool(
+                    Mistake::new(at + "/calls", format!("no server has a tool named `{wide}`")),
+                    wide,
+                ),
+                None => self.unknown_tool(
+                    Mistake::new(at, format!("no server has a tool named `{name}`")).in_key(),
+                    name,
+                ),
             }
         }
         if !all_answered {
@@ -228,15 +355,25 @@ impl Builder<'_> {
             let Some(file::Reconcile::Probe(probe)) = &entry.reconcile else { continue };
             let at = child("/tools", name) + "/reconcile";
             let Some(plan) = self.catalog.plans.get(&probe.call).cloned() else {
-                self.unknown_tool(Mistake::new(at + "/call", format!("no server has a tool named `{}`", probe.call)), &probe.call);
+                self.unknown_tool(
+                    Mistake::new(at + "/call", format!("no server has a tool named `{}`", probe.call)),
+                    &probe.call,
+                );
                 continue;
             };
             if plan.effect() != Effect::Read {
-                self.mistakes.push(Mistake::new(format!("{at}/call"), format!("`{}` is not a read", probe.call)).help("give it `effect: read`"));
+                self.mistakes.push(
+                    Mistake::new(format!("{at}/call"), format!("`{}` is not a read", probe.call))
+                        .help("give it `effect: read`"),
+                );
             }
             let Some(schema) = plan.schema().filter(|schema| !schema.takes_any_name()) else { continue };
-            for argument in probe.args.keys().filter(|argument| !schema.names().contains(&argument.as_str())) {
-                let mistake = Mistake::new(child(&format!("{at}/args"), argument), format!("unknown argument `{argument}`"));
+            for argument in probe.args.keys().filter(|argument| !schema.names().contains(&argument.as_str()))
+            {
+                let mistake = Mistake::new(
+                    child(&format!("{at}/args"), argument),
+                    format!("unknown argument `{argument}`"),
+                );
                 self.mistakes.push(mistake.in_key().suggest(argument, schema.names()));
             }
         }
@@ -260,7 +397,10 @@ impl Builder<'_> {
             if name == READ_ONLY {
                 self.mistakes.push(Mistake::new(&at, format!("`{READ_ONLY}` is built in")).in_key());
             }
-            let done = outcome.done.as_ref().and_then(|done| self.compiler(at, name, Vec::new(), Vec::new()).outcome(done));
+            let done = outcome
+                .done
+                .as_ref()
+                .and_then(|done| self.compiler(at, name, Vec::new(), Vec::new()).outcome(done));
             self.catalog.outcomes.insert(name.clone(), Outcome { tools: outcome.tools.clone(), done });
         }
     }
@@ -270,7 +410,13 @@ impl Builder<'_> {
         let Catalog { plans, outcomes, facts, old_names, reads_results, reads_user, .. } = &mut self.catalog;
         for plan in plans.values() {
             for rules in plan.rules() {
-                for fact in rules.reads.facts.iter().chain(&rules.reads.variables).filter(|name| self.facts.contains(*name)) {
+                for fact in rules
+                    .reads
+                    .facts
+                    .iter()
+                    .chain(&rules.reads.variables)
+                    .filter(|name| self.facts.contains(*name))
+                {
                     let usage = facts.entry(fact.clone()).or_default();
                     usage.is_read = true;
                     usage.is_tallied |= plan.effect() != Effect::Read && rules.reads.facts.contains(fact);
@@ -279,12 +425,18 @@ impl Builder<'_> {
                     facts.entry(change.fact.clone()).or_default().changes_wholesale = true;
                 }
                 *reads_results |= rules.provenance.iter().any(|rule| rule.results);
-                *reads_user |= rules.provenance.iter().any(|rule| rule.user) || rules.reads.variable("said") || rules.attempts.is_some();
-                
+                *reads_user |= rules.provenance.iter().any(|rule| rule.user)
+                    || rules.reads.variable("said")
+                    || rules.attempts.is_some();
             }
             for alias in plan.rules().take(1).flat_map(|rules| &rules.old_names) {
-                if plans.contains_key(&alias.old) || old_names.insert(alias.old.clone(), alias.clone()).is_some() {
-                    let mistake = Mistake::new(child("/tools", plan.name()) + "/was", format!("`{}` is still in use", alias.old));
+                if plans.contains_key(&alias.old)
+                    || old_names.insert(alias.old.clone(), alias.clone()).is_some()
+                {
+                    let mistake = Mistake::new(
+                        child("/tools", plan.name()) + "/was",
+                        format!("`{}` is still in use", alias.old),
+                    );
                     self.mistakes.push(mistake.in_key());
                 }
             }
@@ -296,10 +448,34 @@ impl Builder<'_> {
     }
 }
 
+/// The servers' tools that the contract mentions.
+fn named_tools(file: &file::File) -> IndexSet<&str> {
+    let called = file.tools.values().flat_map(|entry| {
+        let probe =
+            if let Some(file::Reconcile::Probe(probe)) = &entry.reconcile { Some(&probe.call) } else { None };
+        entry.calls.iter().chain(probe)
+    });
+    let named =
+        file.tools.keys().chain(called).chain(file.outcomes.values().flat_map(|outcome| &outcome.tools));
+    named
+        .filter(|name| file.tools.get(*name).is_none_or(|entry| entry.calls.is_none()))
+        .map(String::as_str)
+        .collect()
+}
+
+fn is_listed(file: &file::File, servers: &[ServerTools], name: &str) -> bool {
+    servers.iter().any(|server| {
+        let own_name = name.strip_prefix(file.servers.get(&server.name).map_or("", |entry| &entry.prefix));
+        server.tools.iter().flatten().any(|definition| own_name == Some(definition.name()))
+    })
+}
+
 fn needs_effect(entry: &file::Tool) -> bool {
-    entry.calls.is_none() && (entry.expose.is_none() || *entry != file::Tool { expose: entry.expose, ..file::Tool::default() })
+    entry.calls.is_none()
+        && (entry.expose.is_none() || *entry != file::Tool { expose: entry.expose, ..file::Tool::default() })
 }
 
 fn missing_effect(name: &str) -> Mistake {
-    Mistake::new(child("/tools", name) + "/effect", format!("`{name}` has no `effect`")).help("add `effect: read`, `write` or `irreversible`")
+    Mistake::new(child("/tools", name) + "/effect", format!("`{name}` has no `effect`"))
+        .help("add `effect: read`, `write` or `irreversible`")
 }

@@ -15,11 +15,15 @@ impl Catalog {
         let mut listing = Vec::new();
         for plan in self.visible(caller, now) {
             let definition = self.shown(plan, now);
-            let aliases = plan.rules().take(1).flat_map(|rules| &rules.old_names).filter(|alias| alias.works_at(now));
+            let aliases =
+                plan.rules().take(1).flat_map(|rules| &rules.old_names).filter(|alias| alias.works_at(now));
             let old: Vec<_> = aliases
                 .map(|alias| {
                     let mut old = definition.clone();
-                    old.0.extend([("name".into(), alias.old.clone().into()), ("description".into(), deprecation(alias).into())]);
+                    old.0.extend([
+                        ("name".into(), alias.old.clone().into()),
+                        ("description".into(), deprecation(alias).into()),
+                    ]);
                     old
                 })
                 .collect();
@@ -36,7 +40,10 @@ impl Catalog {
             fields.shift_remove("title");
             edit_object(&mut fields, "annotations", |annotations| _ = annotations.shift_remove("title"));
         }
-        let description = plan.rules().find_map(|rules| rules.description.as_deref()).unwrap_or(plan.definition().description());
+        let description = plan
+            .rules()
+            .find_map(|rules| rules.description.as_deref())
+            .unwrap_or(plan.definition().description());
         let description = match self.prerequisites(plan) {
             line if line.is_empty() => description.to_owned(),
             line => format!("{}\n{line}", description.trim_end()).trim_start().to_owned(),
@@ -50,14 +57,19 @@ impl Catalog {
         if plan.rules().any(|rules| rules.effect.is_some()) && plan.effect() != Effect::Read {
             edit_object(&mut fields, "annotations", |annotations| {
                 annotations.entry("readOnlyHint").and_modify(|hint| *hint = false.into());
-                annotations.entry("destructiveHint").and_modify(|hint| *hint = (*hint == true || plan.effect() == Effect::Irreversible).into());
+                annotations.entry("destructiveHint").and_modify(|hint| {
+                    *hint = (*hint == true || plan.effect() == Effect::Irreversible).into()
+                });
             });
         }
         match plan.rules().find_map(|rules| rules.returns.as_ref()) {
             Some(Returns::Members(_, members)) => {
                 let properties: Value = members.iter().map(|(name, _)| (name.as_str(), json!({}))).collect();
                 let required: Vec<&String> = members.iter().map(|(name, _)| name).collect();
-                fields.insert("outputSchema".into(), json!({"type": "object", "properties": properties, "required": required}));
+                fields.insert(
+                    "outputSchema".into(),
+                    json!({"type": "object", "properties": properties, "required": required}),
+                );
             }
             Some(Returns::Value(_)) => _ = fields.shift_remove("outputSchema"),
             None => {}
@@ -69,18 +81,26 @@ impl Catalog {
     fn prerequisites(&self, plan: &Plan) -> String {
         let mut first: Vec<String> = Vec::new();
         for requirement in plan.rules().flat_map(|rules| &rules.requires) {
-            let sources = self.sources(&requirement.fact, true).into_iter().map(Plan::name).filter(|name| *name != plan.name());
+            let sources = self
+                .sources(&requirement.fact, true)
+                .into_iter()
+                .map(Plan::name)
+                .filter(|name| *name != plan.name());
             let sources = sources.take(3).collect::<Vec<_>>().join(" or ");
-            let step = if requirement.when.is_some() { format!("in some cases {sources}") } else { sources.clone() };
+            let step =
+                if requirement.when.is_some() { format!("in some cases {sources}") } else { sources.clone() };
             if !sources.is_empty() && !first.contains(&step) {
                 first.push(step);
             }
         }
         let approvals = plan.levels.iter().filter(|level| level.may_need_approval());
-        let always = approvals.map(|level| level.rules.approve.as_ref().is_none_or(|rule| rule.expr.references().is_empty())).max();
+        let always = approvals
+            .map(|level| level.rules.approve.as_ref().is_none_or(|rule| rule.expr.references().is_empty()))
+            .max();
         let sentences = [
             (!first.is_empty()).then(|| format!("Call {} first.", first.join(", and "))),
-            always.map(|always| format!("{} a person's approval.", if always { "Needs" } else { "May need" })),
+            always
+                .map(|always| format!("{} a person's approval.", if always { "Needs" } else { "May need" })),
         ];
         sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
     }
@@ -88,7 +108,8 @@ impl Catalog {
 
 fn input_schema(plan: &Plan, now: Time) -> Option<Value> {
     let schema = plan.schema()?;
-    let aliases: Vec<&Alias> = plan.rules().flat_map(|rules| &rules.old_arguments).filter(|alias| alias.works_at(now)).collect();
+    let aliases: Vec<&Alias> =
+        plan.rules().flat_map(|rules| &rules.old_arguments).filter(|alias| alias.works_at(now)).collect();
     let mut offers: Vec<(&str, Value)> = Vec::new();
     for alias in aliases.iter().filter(|alias| schema.names().contains(&alias.new.as_str())) {
         let mut old = schema.argument(&alias.new).and_then(Value::as_object).cloned().unwrap_or_default();
@@ -105,7 +126,10 @@ fn input_schema(plan: &Plan, now: Time) -> Option<Value> {
     }
     let edits: Vec<Edit<'_>> = offers.iter().map(|(name, schema)| Edit::Offer(name, schema)).collect();
     let strictness = if schema.takes_any_name() { Strictness::Closed } else { Strictness::ClosedRoot };
-    Some(Schema::compile(schema.edited(&edits), strictness).map_or_else(|_| schema.closed(), |schema| schema.closed()))
+    Some(
+        Schema::compile(schema.edited(&edits), strictness)
+            .map_or_else(|_| schema.closed(), |schema| schema.closed()),
+    )
 }
 
 fn deprecation(alias: &Alias) -> String {

@@ -45,11 +45,23 @@ pub(crate) struct Level {
 
 impl Level {
     /// `below` is the schema of the tool or server that this level hands on to.
-    fn new(name: &str, rules: Rules, below: &Arc<Schema>, effect_below: Option<Effect>) -> Result<Self, String> {
+    fn new(
+        name: &str,
+        rules: Rules,
+        below: &Arc<Schema>,
+        effect_below: Option<Effect>,
+    ) -> Result<Self, String> {
         let known = below.names();
-        let added = rules.patches.iter().map(|(name, _)| name).filter(|name| !known.contains(&name.as_str())).cloned().collect();
+        let added = rules
+            .patches
+            .iter()
+            .map(|(name, _)| name)
+            .filter(|name| !known.contains(&name.as_str()))
+            .cloned()
+            .collect();
         let patches = rules.patches.iter().map(|(name, patch)| Edit::Patch(name, patch));
-        let edits: Vec<Edit<'_>> = patches.chain(rules.binds.iter().map(|bind| Edit::Remove(&bind.argument))).collect();
+        let edits: Vec<Edit<'_>> =
+            patches.chain(rules.binds.iter().map(|bind| Edit::Remove(&bind.argument))).collect();
         let schema = edited(below, &edits, rules.closed == Some(true))?;
         let approves_by_default = rules.effect == Some(Effect::Irreversible) && effect_below != rules.effect;
         Ok(Self { name: name.to_owned(), rules, schema, added, approves_by_default })
@@ -69,36 +81,64 @@ fn edited(schema: &Arc<Schema>, edits: &[Edit<'_>], close_root: bool) -> Result<
     if edits.is_empty() && !close_root {
         return Ok(Arc::clone(schema));
     }
-    let strictness = if close_root || !schema.takes_any_name() { Strictness::ClosedRoot } else { Strictness::Closed };
-    Schema::compile(schema.edited(edits), strictness).map(Arc::new).map_err(|error| format!("its patched schema is invalid: {error}"))
+    let strictness =
+        if close_root || !schema.takes_any_name() { Strictness::ClosedRoot } else { Strictness::Closed };
+    Schema::compile(schema.edited(edits), strictness)
+        .map(Arc::new)
+        .map_err(|error| format!("its patched schema is invalid: {error}"))
 }
 
 /// The server's own input schema.
 pub(super) fn input_schema(definition: &Definition) -> Result<Arc<Schema>, String> {
     let mut document = definition.input_schema().ok_or("it has no `inputSchema`")?.clone();
     // Clients refuse a whole list over one schema that does not say so.
-    if document.as_object_mut().is_some_and(|keywords| *keywords.entry("type").or_insert_with(|| "object".into()) != "object") {
+    if document
+        .as_object_mut()
+        .is_some_and(|keywords| *keywords.entry("type").or_insert_with(|| "object".into()) != "object")
+    {
         return Err("its `inputSchema` is not of type `object`".to_owned());
     }
-    Schema::compile(document, Strictness::Closed).map(Arc::new).map_err(|error| format!("its `inputSchema` cannot be used: {error}"))
+    Schema::compile(document, Strictness::Closed)
+        .map(Arc::new)
+        .map_err(|error| format!("its `inputSchema` cannot be used: {error}"))
 }
 
 impl Plan {
     /// The plan of a server's own tool.
-    pub(super) fn base(name: &str, server: usize, definition: &Definition, rules: Option<Rules>) -> Result<Self, String> {
+    pub(super) fn base(
+        name: &str,
+        server: usize,
+        definition: &Definition,
+        rules: Option<Rules>,
+    ) -> Result<Self, String> {
         Self::on_schema(name, server, definition, &input_schema(definition)?, rules)
     }
 
-    pub(super) fn on_schema(name: &str, server: usize, definition: &Definition, input: &Arc<Schema>, rules: Option<Rules>) -> Result<Self, String> {
-        let output = definition.output_schema().map(|document| Schema::compile(document.clone(), Strictness::AsWritten));
-        let output = output.transpose().map_err(|error| format!("its `outputSchema` cannot be used: {error}"))?;
+    pub(super) fn on_schema(
+        name: &str,
+        server: usize,
+        definition: &Definition,
+        input: &Arc<Schema>,
+        rules: Option<Rules>,
+    ) -> Result<Self, String> {
+        let output = definition
+            .output_schema()
+            .map(|document| Schema::compile(document.clone(), Strictness::AsWritten));
+        let output =
+            output.transpose().map_err(|error| format!("its `outputSchema` cannot be used: {error}"))?;
         let has_contract = rules.is_some();
         let level = Level::new(name, rules.unwrap_or_default(), input, None)?;
         let rules = &level.rules;
 
         // A patch may mend the server's schema, so it stays in force for the final check.
-        let mends = rules.patches.iter().filter(|(name, _)| !level.added.contains(name)).map(|(name, patch)| Edit::Patch(name, patch));
-        let forwarded = (!rules.binds.is_empty()).then(|| edited(input, &mends.collect::<Vec<_>>(), false)).transpose()?;
+        let mends = rules
+            .patches
+            .iter()
+            .filter(|(name, _)| !level.added.contains(name))
+            .map(|(name, patch)| Edit::Patch(name, patch));
+        let forwarded = (!rules.binds.is_empty())
+            .then(|| edited(input, &mends.collect::<Vec<_>>(), false))
+            .transpose()?;
 
         let hinted = |hint| definition.hint(hint) == Some(true);
         let repeat = match rules.effect {
@@ -124,7 +164,12 @@ impl Plan {
 
     /// The plan of a narrow tool that calls this one.
     pub(super) fn derive(&self, name: &str, rules: Rules) -> Result<Self, String> {
-        let level = Level::new(name, rules, self.schema().ok_or("the tool that it calls cannot be served")?, Some(self.effect))?;
+        let level = Level::new(
+            name,
+            rules,
+            self.schema().ok_or("the tool that it calls cannot be served")?,
+            Some(self.effect),
+        )?;
         let raised = level.rules.effect.filter(|effect| *effect > self.effect);
         Ok(Self {
             name: name.to_owned(),
@@ -134,7 +179,11 @@ impl Plan {
             output: self.output.clone(),
             has_contract: true,
             effect: raised.unwrap_or(self.effect),
-            repeat: level.rules.repeat.or(raised.map(usual_repeat)).map_or(self.repeat, |own| own.max(self.repeat)),
+            repeat: level
+                .rules
+                .repeat
+                .or(raised.map(usual_repeat))
+                .map_or(self.repeat, |own| own.max(self.repeat)),
             unusable: self.unusable.clone(),
             fingerprint: self.fingerprint.clone(),
             successes: AtomicU64::new(0),
@@ -235,12 +284,16 @@ impl Plan {
     }
 
     pub(crate) fn writes_fact(&self, fact: &str) -> bool {
-        self.effect != Effect::Read && self.rules().flat_map(|rules| &rules.establishes).any(|rule| rule.fact == fact)
+        self.effect != Effect::Read
+            && self.rules().flat_map(|rules| &rules.establishes).any(|rule| rule.fact == fact)
     }
 
     /// The kinds of fact without which no call can run.
     pub(crate) fn always_required(&self) -> impl Iterator<Item = &str> {
-        self.rules().flat_map(|rules| &rules.requires).filter(|rule| rule.when.is_none()).map(|rule| rule.fact.as_str())
+        self.rules()
+            .flat_map(|rules| &rules.requires)
+            .filter(|rule| rule.when.is_none())
+            .map(|rule| rule.fact.as_str())
     }
 
     /// Whether a model may pass `repeat_of`. A contract's own key leaves no way round.

@@ -8,7 +8,9 @@ use stipule_schema::{Schema, Step};
 
 use super::Mistake;
 use super::file::{self, OneOrMany, Scalar};
-use super::rules::{self, Alias, Bind, Check, ErrorRule, Establish, FactKeys, Provenance, Rate, Reads, Rule, Rules};
+use super::rules::{
+    self, Alias, Bind, Check, ErrorRule, Establish, FactKeys, Provenance, Rate, Reads, Rule, Rules,
+};
 use crate::expr::{Expr, Reference, SyntaxError, Template};
 use crate::{RuleId, Status};
 
@@ -42,7 +44,14 @@ pub struct Compiler<'a> {
 
 impl<'a> Compiler<'a> {
     pub fn new(around: Surroundings<'a>, mistakes: &'a mut Vec<Mistake>) -> Self {
-        Self { around, mistakes, visible: Vec::new(), added_arguments: Vec::new(), reads: Reads::default(), listed: Vec::new() }
+        Self {
+            around,
+            mistakes,
+            visible: Vec::new(),
+            added_arguments: Vec::new(),
+            reads: Reads::default(),
+            listed: Vec::new(),
+        }
     }
 
     /// An outcome's `done`, and what it reads.
@@ -54,7 +63,12 @@ impl<'a> Compiler<'a> {
     /// The order here is the order of a call, since each step adds to what later ones may name.
     pub fn tool(mut self, entry: &file::Tool) -> Rules {
         let mut rules = self.settings(entry);
-        self.added_arguments = entry.args.iter().filter(|(_, rules)| rules.schema.is_some()).map(|(name, _)| name.clone()).collect();
+        self.added_arguments = entry
+            .args
+            .iter()
+            .filter(|(_, rules)| rules.schema.is_some())
+            .map(|(name, _)| name.clone())
+            .collect();
 
         self.reveal(["caller", "now"]);
         rules.allow = self.rule("/allow", entry.allow.as_ref());
@@ -68,8 +82,13 @@ impl<'a> Compiler<'a> {
         for (name, argument) in &entry.args {
             self.argument(name, argument, &mut rules);
         }
-        rules.checks = entry.checks.iter().enumerate().filter_map(|(index, check)| self.check(index, check)).collect();
-        rules.changes = entry.changes.iter().filter_map(|(fact, keys)| self.fact_keys("/changes", fact, keys, "all")).collect();
+        rules.checks =
+            entry.checks.iter().enumerate().filter_map(|(index, check)| self.check(index, check)).collect();
+        rules.changes = entry
+            .changes
+            .iter()
+            .filter_map(|(fact, keys)| self.fact_keys("/changes", fact, keys, "all"))
+            .collect();
         rules.key = self.rule("/key", entry.key.as_ref());
         rules.approve = self.rule("/approve", entry.approve.as_ref());
         rules.reconcile = entry.reconcile.as_ref().and_then(|reconcile| self.reconcile(reconcile));
@@ -107,19 +126,29 @@ impl<'a> Compiler<'a> {
     fn argument(&mut self, name: &str, argument: &file::Argument, rules: &mut Rules) {
         let at = child("/args", name);
         let path = self.argument_path(&at, name, true);
-        if path.len() > 1 && (argument.schema.is_some() || argument.bind.is_some() || argument.was.is_some()) {
+        if path.len() > 1 && (argument.schema.is_some() || argument.bind.is_some() || argument.was.is_some())
+        {
             let mistake = self.mistake(&at, "only `from` can be set on a path").in_key();
             self.mistakes.push(mistake.help("to change a nested schema, patch its top-level argument"));
         }
-        if argument.bind.is_some() && (argument.from.is_some() || argument.was.is_some() || argument.schema.is_some()) {
-            self.mistakes.push(self.mistake(&at, "the model never sends a bound argument, so it takes no other rule").in_key());
+        if argument.bind.is_some()
+            && (argument.from.is_some() || argument.was.is_some() || argument.schema.is_some())
+        {
+            self.mistakes.push(
+                self.mistake(&at, "the model never sends a bound argument, so it takes no other rule")
+                    .in_key(),
+            );
         }
         rules.patches.extend(argument.schema.clone().map(|patch| (name.to_owned(), patch.into())));
-        rules.binds.extend(self.rule(&format!("{at}/bind"), argument.bind.as_ref()).map(|rule| Bind { argument: name.to_owned(), rule }));
+        rules.binds.extend(
+            self.rule(&format!("{at}/bind"), argument.bind.as_ref())
+                .map(|rule| Bind { argument: name.to_owned(), rule }),
+        );
         rules.old_arguments.extend(self.aliases(&format!("{at}/was"), name, argument.was.as_ref()));
 
         let (at, Some(sources)) = (format!("{at}/from"), &argument.from) else { return };
-        let mut provenance = Provenance { id: self.id(&at), path, facts: Vec::new(), user: false, results: false };
+        let mut provenance =
+            Provenance { id: self.id(&at), path, facts: Vec::new(), user: false, results: false };
         for (suffix, source) in sources.located() {
             match source.as_str() {
                 "user" => provenance.user = true,
@@ -139,10 +168,15 @@ impl<'a> Compiler<'a> {
     /// Reads `flights[].flight_number`, unless an argument has that very name.
     fn argument_path(&mut self, at: &str, text: &str, is_key: bool) -> Vec<Step> {
         let is_one_name = self.around.schemas.iter().any(|schema| schema.names().contains(&text));
-        let parts = if is_one_name { vec![text] } else { text.trim_start_matches('/').split(['.', '/']).collect() };
+        let parts =
+            if is_one_name { vec![text] } else { text.trim_start_matches('/').split(['.', '/']).collect() };
         let steps = parts.into_iter().flat_map(|part| {
             let name = if is_one_name { part } else { part.trim_end_matches("[]") };
-            let first = if name.parse::<usize>().is_ok() && !is_key { Step::Items } else { Step::Member(name.to_owned()) };
+            let first = if name.parse::<usize>().is_ok() && !is_key {
+                Step::Items
+            } else {
+                Step::Member(name.to_owned())
+            };
             std::iter::once(first).chain(vec![Step::Items; (part.len() - name.len()) / 2])
         });
         let path: Vec<Step> = steps.collect();
@@ -154,7 +188,8 @@ impl<'a> Compiler<'a> {
     /// A `field`, as a JSON Pointer.
     fn field(&mut self, at: &str, field: Option<&String>) -> Option<String> {
         let path = self.argument_path(&format!("{at}/field"), field?, false);
-        let names = path.iter().map_while(|step| if let Step::Member(name) = step { Some(name) } else { None });
+        let names =
+            path.iter().map_while(|step| if let Step::Member(name) = step { Some(name) } else { None });
         Some(names.fold(String::new(), |field, name| child(&field, name)))
     }
 
@@ -173,7 +208,8 @@ impl<'a> Compiler<'a> {
     fn check(&mut self, index: usize, check: &file::Check) -> Option<Check> {
         let at = child("/checks", index);
         let id = self.id_as(&at, &check.name.as_ref().map_or(at.clone(), |name| child("/checks", name)));
-        let (expr, message) = (self.expr(&format!("{at}/that"), &check.that), self.template(&at, &check.otherwise));
+        let (expr, message) =
+            (self.expr(&format!("{at}/that"), &check.that), self.template(&at, &check.otherwise));
         let field = self.field(&at, check.field.as_ref());
         Some(Check { rule: Rule { id, expr: expr? }, message: message?, field })
     }
@@ -182,19 +218,31 @@ impl<'a> Compiler<'a> {
         for (index, error) in result.errors.iter().enumerate() {
             let at = child("/result/errors", index);
             if !error.status.is_error() || error.status == Status::ApprovalRequired {
-                self.mistakes.push(self.mistake(&format!("{at}/status"), format!("`{}` is not a status for an error", error.status)));
+                self.mistakes.push(self.mistake(
+                    &format!("{at}/status"),
+                    format!("`{}` is not a status for an error", error.status),
+                ));
             }
             let field = self.field(&at, error.field.as_ref());
             let retry_after = self.optional(&format!("{at}/retry_after"), error.retry_after.as_ref());
             let message = error.otherwise.as_ref().and_then(|message| self.template(&at, message));
-            let rule = self.expr(&format!("{at}/when"), &error.when).map(|expr| Rule { id: self.id(&at), expr });
-            rules.errors.extend(rule.map(|rule| ErrorRule { rule, status: error.status, field, retry_after, message }));
+            let rule =
+                self.expr(&format!("{at}/when"), &error.when).map(|expr| Rule { id: self.id(&at), expr });
+            rules.errors.extend(rule.map(|rule| ErrorRule {
+                rule,
+                status: error.status,
+                field,
+                retry_after,
+                message,
+            }));
         }
         for (suffix, postcondition) in result.ensures.located() {
             let at = format!("/result/ensures{suffix}");
             let (expr, note) = match postcondition {
                 file::Postcondition::Bare(that) => (self.expr(&at, that), None),
-                file::Postcondition::Explained(rule) => (self.expr(&format!("{at}/that"), &rule.that), rule.otherwise.clone()),
+                file::Postcondition::Explained(rule) => {
+                    (self.expr(&format!("{at}/that"), &rule.that), rule.otherwise.clone())
+                }
             };
             rules.ensures.extend(expr.map(|expr| (Rule { id: self.id(&at), expr }, note)));
         }
@@ -203,17 +251,26 @@ impl<'a> Compiler<'a> {
         let at = "/result/returns";
         rules.returns = match &result.returns {
             Some(file::Returns::Value(value)) => self.rule(at, Some(value)).map(rules::Returns::Value),
-            Some(file::Returns::Members(members)) => Some(rules::Returns::Members(self.id(at), self.members(at, members))),
+            Some(file::Returns::Members(members)) => {
+                Some(rules::Returns::Members(self.id(at), self.members(at, members)))
+            }
             None => None,
         };
     }
 
     fn establish(&mut self, at: &str, fact: &str, way: &file::Establish) -> Establish {
-        let is_name = fact.starts_with(|first: char| first.is_ascii_alphabetic()) && fact.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
-        let reserved = BEFORE_THE_CALL.iter().chain(&AFTER_THE_CALL).chain(&ALSO_RESERVED).any(|name| *name == fact);
+        let is_name = fact.starts_with(|first: char| first.is_ascii_alphabetic())
+            && fact.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+        let reserved =
+            BEFORE_THE_CALL.iter().chain(&AFTER_THE_CALL).chain(&ALSO_RESERVED).any(|name| *name == fact);
         if reserved || !is_name {
-            let mistake = self.mistake(&child("/establishes", fact), format!("`{fact}` cannot name a fact")).in_key();
-            self.mistakes.push(mistake.help(if reserved { "the name is reserved; choose another" } else { "use letters, digits and `_`" }));
+            let mistake =
+                self.mistake(&child("/establishes", fact), format!("`{fact}` cannot name a fact")).in_key();
+            self.mistakes.push(mistake.help(if reserved {
+                "the name is reserved; choose another"
+            } else {
+                "use letters, digits and `_`"
+            }));
         }
         let each = self.optional(&format!("{at}/each"), way.each.as_ref());
         let outer = self.visible.len();
@@ -221,7 +278,9 @@ impl<'a> Compiler<'a> {
         let [key, value, when] = [("key", &way.key), ("value", &way.value), ("when", &way.when)]
             .map(|(name, source)| self.optional(&format!("{at}/{name}"), source.as_ref()));
         self.visible.truncate(outer);
-        let statuses = way.status.as_ref().map_or(vec![Status::Ok], |listed| listed.located().into_iter().map(|(_, status)| *status).collect());
+        let statuses = way.status.as_ref().map_or(vec![Status::Ok], |listed| {
+            listed.located().into_iter().map(|(_, status)| *status).collect()
+        });
         let ttl = self.duration(&format!("{at}/ttl"), way.ttl.as_ref());
         Establish { id: self.id(at), fact: fact.to_owned(), key, each, value, when, ttl, statuses }
     }
@@ -234,15 +293,26 @@ impl<'a> Compiler<'a> {
         self.reveal(["args", "call", "now"].into_iter().chain(AFTER_THE_CALL));
         let done = self.expr("/reconcile/done", &probe.done);
         self.visible = outer;
-        let settle_after = self.duration("/reconcile/settle_after", probe.settle_after.as_ref()).unwrap_or(DEFAULT_SETTLE_AFTER);
-        Some(rules::Reconcile::Probe(rules::Probe { tool: probe.call.clone(), args, done: done?, settle_after }))
+        let settle_after = self
+            .duration("/reconcile/settle_after", probe.settle_after.as_ref())
+            .unwrap_or(DEFAULT_SETTLE_AFTER);
+        Some(rules::Reconcile::Probe(rules::Probe {
+            tool: probe.call.clone(),
+            args,
+            done: done?,
+            settle_after,
+        }))
     }
 
     fn aliases(&mut self, at: &str, new: &str, was: Option<&OneOrMany<file::Was>>) -> Vec<Alias> {
         let aliases = was.map(OneOrMany::located).unwrap_or_default().into_iter().map(|(suffix, was)| {
             let until = was.until.as_ref().and_then(|day| {
                 let parsed = day.parse().ok().filter(|_| day.len() == "2027-06-30".len());
-                parsed.or_else(|| self.note(self.mistake(&format!("{at}{suffix}/until"), "expected a date such as 2027-06-30")))
+                parsed.or_else(|| {
+                    self.note(
+                        self.mistake(&format!("{at}{suffix}/until"), "expected a date such as 2027-06-30"),
+                    )
+                })
             });
             Alias { id: self.id(&format!("{at}{suffix}")), old: was.name.clone(), new: new.to_owned(), until }
         });
@@ -252,10 +322,15 @@ impl<'a> Compiler<'a> {
     fn rate(&mut self, text: &str) -> Option<Rate> {
         let parsed = text.split_once('/').and_then(|(calls, period)| {
             let period = period.trim();
-            let period = humantime::parse_duration(period).or_else(|_| humantime::parse_duration(&format!("1{period}")));
-            Some((calls.trim().parse().ok().filter(|calls| *calls > 0)?, period.ok().filter(|period| !period.is_zero())?))
+            let period = humantime::parse_duration(period)
+                .or_else(|_| humantime::parse_duration(&format!("1{period}")));
+            Some((
+                calls.trim().parse().ok().filter(|calls| *calls > 0)?,
+                period.ok().filter(|period| !period.is_zero())?,
+            ))
         });
-        let (calls, period) = parsed.or_else(|| self.note(self.mistake("/rate", "expected a rate such as `10/min` or `100/8h`")))?;
+        let (calls, period) = parsed
+            .or_else(|| self.note(self.mistake("/rate", "expected a rate such as `10/min` or `100/8h`")))?;
         Some(Rate { id: self.id("/rate"), calls, period })
     }
 
@@ -265,7 +340,10 @@ impl<'a> Compiler<'a> {
     }
 
     fn members(&mut self, at: &str, members: &IndexMap<String, Scalar>) -> Vec<(String, Expr)> {
-        members.iter().filter_map(|(name, source)| Some((name.clone(), self.expr(&child(at, name), source)?))).collect()
+        members
+            .iter()
+            .filter_map(|(name, source)| Some((name.clone(), self.expr(&child(at, name), source)?)))
+            .collect()
     }
 
     fn rule(&mut self, at: &str, source: Option<&Scalar>) -> Option<Rule> {
@@ -288,13 +366,19 @@ impl<'a> Compiler<'a> {
     fn template(&mut self, rule_at: &str, source: &str) -> Option<Template> {
         let at = format!("{rule_at}/else");
         let template = Template::compile(source).map_err(|error| self.syntax_error(&at, error)).ok()?;
-        template.expressions().flat_map(Expr::references).for_each(|reference| self.reference(&at, reference));
+        template
+            .expressions()
+            .flat_map(Expr::references)
+            .for_each(|reference| self.reference(&at, reference));
         Some(template)
     }
 
     fn syntax_error(&mut self, at: &str, error: SyntaxError) {
         let mistake = self.mistake(at, error.message).in_token(error.token);
-        self.mistakes.push(Mistake { help: error.did_you_mean.map(|meant| format!("did you mean `{meant}`?")), ..mistake });
+        self.mistakes.push(Mistake {
+            help: error.did_you_mean.map(|meant| format!("did you mean `{meant}`?")),
+            ..mistake
+        });
     }
 
     fn reference(&mut self, at: &str, Reference { variable, path }: &Reference) {
@@ -337,16 +421,26 @@ impl<'a> Compiler<'a> {
         if matches!(path.first(), Some(Step::Member(name)) if self.added_arguments.contains(name)) {
             return;
         }
-        let dead_ends: Option<Vec<_>> = self.around.schemas.iter().map(|schema| schema.dead_end(path)).collect();
+        let dead_ends: Option<Vec<_>> =
+            self.around.schemas.iter().map(|schema| schema.dead_end(path)).collect();
         let Some(dead_ends @ [(name, _), ..]) = dead_ends.as_deref() else { return };
-        let known = dead_ends.iter().flat_map(|(_, known)| known.iter().copied()).chain(self.added_arguments.iter().map(String::as_str));
-        let place = if matches!(place.mark, super::diagnostic::Mark::Token(_)) { place.in_token(*name) } else { place };
-        self.mistakes.push(Mistake { message: format!("unknown argument `{name}`"), ..place }.suggest(name, known));
+        let known = dead_ends
+            .iter()
+            .flat_map(|(_, known)| known.iter().copied())
+            .chain(self.added_arguments.iter().map(String::as_str));
+        let place = if matches!(place.mark, super::diagnostic::Mark::Token(_)) {
+            place.in_token(*name)
+        } else {
+            place
+        };
+        self.mistakes
+            .push(Mistake { message: format!("unknown argument `{name}`"), ..place }.suggest(name, known));
     }
 
     fn known_fact(&mut self, place: Mistake, fact: &str) {
         if !self.around.facts.contains(fact) {
-            let mistake = Mistake { message: format!("unknown fact `{fact}`: no tool establishes it"), ..place };
+            let mistake =
+                Mistake { message: format!("unknown fact `{fact}`: no tool establishes it"), ..place };
             self.mistakes.push(mistake.suggest(fact, self.around.facts.iter().map(String::as_str)));
         }
     }

@@ -53,7 +53,10 @@ impl Mistake {
         match stipule_schema::did_you_mean(wrong, known.iter().copied()) {
             Some(meant) => self.help(format!("did you mean `{meant}`?")),
             None if known.is_empty() => self,
-            None => self.help(format!("the choices include `{}`", stipule_schema::nearest(wrong, known, 10).join("`, `"))),
+            None => self.help(format!(
+                "the choices include `{}`",
+                stipule_schema::nearest(wrong, known, 10).join("`, `")
+            )),
         }
     }
 }
@@ -89,9 +92,12 @@ impl Diagnostics {
     pub fn render(&self, styled: bool) -> String {
         let renderer = if styled { Renderer::styled() } else { Renderer::plain() };
         let reports = self.list.iter().map(|diagnostic| {
-            let snippet = Snippet::source(&self.source).path(&self.path).annotation(AnnotationKind::Primary.span(diagnostic.span.clone()));
+            let snippet = Snippet::source(&self.source)
+                .path(&self.path)
+                .annotation(AnnotationKind::Primary.span(diagnostic.span.clone()));
             let help = diagnostic.help.iter().map(|help| Level::HELP.message(help));
-            renderer.render(&[Level::ERROR.primary_title(&diagnostic.message).element(snippet).elements(help)])
+            renderer
+                .render(&[Level::ERROR.primary_title(&diagnostic.message).element(snippet).elements(help)])
         });
         reports.collect::<Vec<_>>().join("\n\n")
     }

@@ -77,21 +77,32 @@ impl Document {
     pub fn report(&self, more: impl IntoIterator<Item = Mistake>) -> Result<(), Diagnostics> {
         let is_echo = |mistake: &Mistake| self.dropped.iter().any(|dropped| dropped == &mistake.at);
         let more: Vec<Mistake> = more.into_iter().filter(|mistake| !is_echo(mistake)).collect();
-        let mut list: Vec<Diagnostic> = self.mistakes.iter().chain(&more).map(|mistake| self.diagnostic(mistake)).collect();
+        let mut list: Vec<Diagnostic> =
+            self.mistakes.iter().chain(&more).map(|mistake| self.diagnostic(mistake)).collect();
         list.sort_by(|a, b| (a.span.start, &a.message).cmp(&(b.span.start, &b.message)));
         list.dedup_by(|a, b| a.span == b.span && a.message == b.message);
-        if list.is_empty() { Ok(()) } else { Err(Diagnostics { path: self.path.clone(), list, source: self.source.clone() }) }
+        if list.is_empty() {
+            Ok(())
+        } else {
+            Err(Diagnostics { path: self.path.clone(), list, source: self.source.clone() })
+        }
     }
 
     fn diagnostic(&self, mistake: &Mistake) -> Diagnostic {
         let ancestors = std::iter::successors(Some(&*mistake.at), |at| Some(at.rsplit_once('/')?.0));
-        let (depth, place) = ancestors.enumerate().find_map(|(depth, at)| Some((depth, self.places.get(at)?.clone()))).unwrap_or_default();
+        let (depth, place) = ancestors
+            .enumerate()
+            .find_map(|(depth, at)| Some((depth, self.places.get(at)?.clone())))
+            .unwrap_or_default();
         let span = match &mistake.mark {
             _ if place.value.is_empty() && !place.key.is_empty() => place.key,
             Mark::Key | Mark::Value if depth > 0 => place.key,
             Mark::Key => place.key,
             Mark::Value => place.value,
-            Mark::Token(token) => self.find(token, place.value.start).filter(|found| found.start < place.value.end).unwrap_or(place.value),
+            Mark::Token(token) => self
+                .find(token, place.value.start)
+                .filter(|found| found.start < place.value.end)
+                .unwrap_or(place.value),
         };
         let before = self.source.get(..span.start).unwrap_or_default();
         Diagnostic {
@@ -107,7 +118,8 @@ impl Document {
     /// The first `token` after `from` that is not part of a longer name.
     fn find(&self, token: &str, from: usize) -> Option<Range<usize>> {
         let in_name = |letter: char| letter.is_alphanumeric() || letter == '_';
-        let mut found = self.source.get(from..)?.match_indices(token).map(|(at, _)| from + at..from + at + token.len());
+        let mut found =
+            self.source.get(from..)?.match_indices(token).map(|(at, _)| from + at..from + at + token.len());
         found.find(|span| {
             let (before, after) = (self.source.get(..span.start), self.source.get(span.end..));
             !span.is_empty()
@@ -117,7 +129,8 @@ impl Document {
     }
 
     fn span(&self, location: Location) -> Range<usize> {
-        let [start, length] = [location.span().byte_offset(), location.span().byte_len()].map(|bytes| bytes.unwrap_or(0) as usize);
+        let [start, length] = [location.span().byte_offset(), location.span().byte_len()]
+            .map(|bytes| bytes.unwrap_or(0) as usize);
         self.source.get(start..start + length).map_or(0..0, |text| start..start + text.trim_end().len())
     }
 
@@ -127,15 +140,18 @@ impl Document {
             Node::Scalar(value) => value,
             Node::List(items) => {
                 let items = items.into_iter().enumerate();
-                items.map(|(index, item)| {
-                    let start = self.span(item.defined);
-                    self.locate(item, pointer::child(&at, index), start)
-                }).collect()
+                items
+                    .map(|(index, item)| {
+                        let start = self.span(item.defined);
+                        self.locate(item, pointer::child(&at, index), start)
+                    })
+                    .collect()
             }
             Node::Map(members) => members
                 .into_iter()
                 .map(|(name, member)| {
-                    let value = self.locate(member, pointer::child(&at, &name.value), self.span(name.defined));
+                    let value =
+                        self.locate(member, pointer::child(&at, &name.value), self.span(name.defined));
                     (name.value, value)
                 })
                 // A section with nothing under it yet.
@@ -154,10 +170,13 @@ impl Document {
                 Ok(typed) => return Some(typed),
                 Err(error) => error,
             };
-            let schema = schema.get_or_insert_with(|| Schema::compile(Self::json_schema::<T>(), Strictness::AsWritten));
+            let schema = schema
+                .get_or_insert_with(|| Schema::compile(Self::json_schema::<T>(), Strictness::AsWritten));
             // One at a time, since mending a misspelt key may supply one that was missing.
             let problems = schema.as_ref().ok()?.problems(&Json::from(&value));
-            let Some(problem) = problems.iter().find(|problem| problem.reason == Problem::UNKNOWN).or(problems.first()) else {
+            let Some(problem) =
+                problems.iter().find(|problem| problem.reason == Problem::UNKNOWN).or(problems.first())
+            else {
                 self.mistakes.push(Mistake::new("", error.to_string()));
                 break;
             };
@@ -176,7 +195,11 @@ impl Document {
             reason if at.is_empty() => Mistake::new(&at, format!("the file {reason}")),
             reason => Mistake::new(&at, format!("`{}` {reason}", pointer::dotted(&at))),
         };
-        let help = problem.did_you_mean.as_ref().map(|meant| format!("did you mean `{meant}`?")).or_else(|| problem.hint.clone());
+        let help = problem
+            .did_you_mean
+            .as_ref()
+            .map(|meant| format!("did you mean `{meant}`?"))
+            .or_else(|| problem.hint.clone());
         if !self.dropped.contains(&at) {
             self.mistakes.push(Mistake { help, ..mistake });
         }
@@ -211,7 +234,8 @@ impl Document {
                 let index = name.parse().ok().filter(|index| *index < items.len())?;
                 items.remove(index);
                 let places = std::mem::take(&mut self.places).into_iter();
-                self.places = places.filter_map(|(old, place)| Some((moved_up(old, parent, index)?, place))).collect();
+                self.places =
+                    places.filter_map(|(old, place)| Some((moved_up(old, parent, index)?, place))).collect();
                 return Some(());
             }
             _ => return None,

@@ -49,7 +49,9 @@ pub struct Version;
 
 impl<'de> Deserialize<'de> for Version {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        (u64::deserialize(deserializer)? == 1).then_some(Self).ok_or_else(|| serde::de::Error::custom("`version` must be 1"))
+        (u64::deserialize(deserializer)? == 1)
+            .then_some(Self)
+            .ok_or_else(|| serde::de::Error::custom("`version` must be 1"))
     }
 }
 
@@ -410,7 +412,9 @@ impl<T> OneOrMany<T> {
     pub fn located(&self) -> Vec<(String, &T)> {
         match self {
             Self::One(item) => vec![(String::new(), item)],
-            Self::Many(items) => items.iter().enumerate().map(|(index, item)| (format!("/{index}"), item)).collect(),
+            Self::Many(items) => {
+                items.iter().enumerate().map(|(index, item)| (format!("/{index}"), item)).collect()
+            }
         }
     }
 }

@@ -180,16 +180,21 @@ impl Rules {
             defaults.iter().filter(|rule| keep(rule)).cloned().chain(own).collect()
         }
         let rebound: Vec<String> = self.binds.iter().map(|bind| bind.argument.clone()).collect();
-        let starts_in_argument = |rule: &Provenance| matches!(rule.path.first(), Some(Step::Member(name)) if has_argument(name));
+        let starts_in_argument =
+            |rule: &Provenance| matches!(rule.path.first(), Some(Step::Member(name)) if has_argument(name));
         Self {
             effect: self.effect.or(defaults.effect),
             description: self.description.or_else(|| defaults.description.clone()),
             expose: self.expose.or(defaults.expose),
             closed: self.closed.or(defaults.closed),
             old_names: self.old_names,
-            old_arguments: after(&defaults.old_arguments, self.old_arguments, |alias| has_argument(&alias.new)),
+            old_arguments: after(&defaults.old_arguments, self.old_arguments, |alias| {
+                has_argument(&alias.new)
+            }),
             patches: after(&defaults.patches, self.patches, |(name, _)| has_argument(name)),
-            binds: after(&defaults.binds, self.binds, |bind| has_argument(&bind.argument) && !rebound.contains(&bind.argument)),
+            binds: after(&defaults.binds, self.binds, |bind| {
+                has_argument(&bind.argument) && !rebound.contains(&bind.argument)
+            }),
             provenance: after(&defaults.provenance, self.provenance, starts_in_argument),
             allow: self.allow.or_else(|| defaults.allow.clone()),
             requires: after(&defaults.requires, self.requires, |_| true),

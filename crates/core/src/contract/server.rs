@@ -28,14 +28,22 @@ pub enum Address {
 
 impl Contract {
     /// The address of each server that has one, in the file's order, with `${VAR}` looked up in `environment`.
-    pub fn addresses(&self, environment: impl Fn(&str) -> Option<String>) -> Result<Vec<Option<Address>>, Diagnostics> {
+    pub fn addresses(
+        &self,
+        environment: impl Fn(&str) -> Option<String>,
+    ) -> Result<Vec<Option<Address>>, Diagnostics> {
         let mut mistakes = Vec::new();
         let addresses = self.file.servers.iter().map(|(name, server)| {
             let at = pointer::child("/servers", name);
             server.address(&mut |key: String, text: &str| {
                 expand(text, &environment).unwrap_or_else(|variable| {
-                    let mistake = Mistake::new(format!("{at}/{key}"), format!("the environment has no `{variable}`"));
-                    mistakes.push(mistake.in_token(variable).help(format!("set it, or give a default: ${{{variable}:-default}}")));
+                    let mistake =
+                        Mistake::new(format!("{at}/{key}"), format!("the environment has no `{variable}`"));
+                    mistakes.push(
+                        mistake
+                            .in_token(variable)
+                            .help(format!("set it, or give a default: ${{{variable}:-default}}")),
+                    );
                     String::new()
                 })
             })
@@ -48,13 +56,19 @@ impl Contract {
 impl Server {
     fn address(&self, expand: &mut dyn FnMut(String, &str) -> String) -> Option<Address> {
         let mut pairs = |section: &str, map: &indexmap::IndexMap<String, Scalar>| -> Vec<_> {
-            map.iter().map(|(name, value)| (name.clone(), expand(pointer::child(section, name), &value.text()))).collect()
+            map.iter()
+                .map(|(name, value)| (name.clone(), expand(pointer::child(section, name), &value.text())))
+                .collect()
         };
         let (env, headers) = (pairs("env", &self.env), pairs("headers", &self.headers));
         let Some(command) = &self.command else {
             return Some(Address::Url { url: expand("url".to_owned(), self.url.as_ref()?), headers });
         };
-        let words = command.iter().enumerate().map(|(index, word)| expand(pointer::child("command", index), &word.text())).collect();
+        let words = command
+            .iter()
+            .enumerate()
+            .map(|(index, word)| expand(pointer::child("command", index), &word.text()))
+            .collect();
         Some(Address::Command { words, env, cwd: self.cwd.as_ref().map(|cwd| expand("cwd".to_owned(), cwd)) })
     }
 
@@ -63,8 +77,16 @@ impl Server {
         let (command, url) = (self.command.is_some(), self.url.is_some());
         [
             (command && url, "/url", "a server has a `command` or a `url`, not both"),
-            (!command && !url && self.definitions.is_none(), "/command", "a server needs a `command`, a `url` or `definitions`"),
-            (self.command.as_ref().is_some_and(Vec::is_empty), "/command", "`command` needs at least the program"),
+            (
+                !command && !url && self.definitions.is_none(),
+                "/command",
+                "a server needs a `command`, a `url` or `definitions`",
+            ),
+            (
+                self.command.as_ref().is_some_and(Vec::is_empty),
+                "/command",
+                "`command` needs at least the program",
+            ),
             (!command && !self.env.is_empty(), "/env", "`env` goes with `command`"),
             (!command && self.cwd.is_some(), "/cwd", "`cwd` goes with `command`"),
             (!url && !self.headers.is_empty(), "/headers", "`headers` goes with `url`"),
@@ -78,11 +100,14 @@ impl Server {
 /// Fills in `${VAR}` and `${VAR:-default}`, or names the variable that is missing. `$${` is a literal `${`.
 fn expand<'a>(text: &'a str, environment: impl Fn(&str) -> Option<String>) -> Result<String, &'a str> {
     let (mut expanded, mut rest) = (String::new(), text);
-    while let Some((before, (inside, after))) = rest.split_once("${").and_then(|(before, open)| Some((before, open.split_once('}')?))) {
+    while let Some((before, (inside, after))) =
+        rest.split_once("${").and_then(|(before, open)| Some((before, open.split_once('}')?)))
+    {
         if before.ends_with('$') {
             expanded.extend([before, "{", inside, "}"]);
         } else {
-            let (variable, default) = inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
+            let (variable, default) =
+                inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
             let value = environment(variable).filter(|value| default.is_none() || !value.is_empty());
             expanded.extend([before, value.as_deref().or(default).ok_or(variable)?]);
         }

@@ -10,7 +10,9 @@ use crate::catalog::Level;
 use crate::contract::file::{Mode, Repeat};
 use crate::contract::rules::Alias;
 use crate::state::Session;
-use crate::{Answer, Catalog, Entry, Event, Plan, Receipt, RuleId, Stage, Status, TaskId, Time, UnknownTool, Verdict};
+use crate::{
+    Answer, Catalog, Entry, Event, Plan, Receipt, RuleId, Stage, Status, TaskId, Time, UnknownTool, Verdict,
+};
 
 /// A call as a model or a program made it.
 #[derive(Clone, Debug)]
@@ -60,7 +62,14 @@ impl Call {
         now: Time,
         randomness: u128,
     ) -> Result<Admission, UnknownTool> {
-        let mut admitter = Admitter { catalog: &catalog, session: &session, tool: request.tool, now, force, notes: Vec::new() };
+        let mut admitter = Admitter {
+            catalog: &catalog,
+            session: &session,
+            tool: request.tool,
+            now,
+            force,
+            notes: Vec::new(),
+        };
         let admitted = admitter.plan()?.and_then(|plan| {
             let once = plan.repeat() == Repeat::Once || request.key.is_some();
             Ok((admitter.arguments(&plan, &request.arguments, once)?, plan))
@@ -69,7 +78,18 @@ impl Call {
         Ok(match admitted {
             Ok(((arguments, top, repeat_of), plan)) => {
                 let program_key = request.key.map(str::to_owned);
-                Admission::Admitted(Self { catalog, plan, session, arguments, top, program_key, repeat_of, began: now, randomness, notes })
+                Admission::Admitted(Self {
+                    catalog,
+                    plan,
+                    session,
+                    arguments,
+                    top,
+                    program_key,
+                    repeat_of,
+                    began: now,
+                    randomness,
+                    notes,
+                })
             }
             Err(verdict) => {
                 notes.push(session.entry(Event::Refused, request.tool).with_verdict(&verdict));
@@ -85,7 +105,9 @@ impl Admitter<'_> {
         let alias = catalog.old_name(self.tool);
         let plan = match catalog.plan(alias.map_or(self.tool, |alias| &alias.new)) {
             None if catalog.awaits(self.tool) => {
-                return Ok(Err(Verdict::refusal(Status::Unavailable, "Its server is not answering.").at(Stage::Selection).into()));
+                return Ok(Err(Verdict::refusal(Status::Unavailable, "Its server is not answering.")
+                    .at(Stage::Selection)
+                    .into()));
             }
             None => catalog.unlisted_plan(self.tool),
             Some(plan) => Some(Arc::clone(plan)),
@@ -106,15 +128,31 @@ impl Admitter<'_> {
             _ => None,
         });
         alias.inspect(|alias| self.note_alias(alias, None));
-        Ok(refusal.filter(|_| !regardless).or_else(|| plan.unusable.clone()).map_or(Ok(plan), |verdict| Err(verdict.into())))
+        Ok(refusal
+            .filter(|_| !regardless)
+            .or_else(|| plan.unusable.clone())
+            .map_or(Ok(plan), |verdict| Err(verdict.into())))
     }
 
-    fn arguments(&mut self, plan: &Plan, text: &Text, once: bool) -> Result<(Raw, Input, Option<Receipt>), Refusal> {
-        let invalid = |problems| Verdict::new(Status::InvalidArgument, Stage::Dispatch).with_problems(problems).by(&schema_rule(plan.name()));
-        let level = plan.levels.first().ok_or_else(|| Verdict::internal(Stage::Dispatch, "the tool has no schema"))?;
+    fn arguments(
+        &mut self,
+        plan: &Plan,
+        text: &Text,
+        once: bool,
+    ) -> Result<(Raw, Input, Option<Receipt>), Refusal> {
+        let invalid = |problems| {
+            Verdict::new(Status::InvalidArgument, Stage::Dispatch)
+                .with_problems(problems)
+                .by(&schema_rule(plan.name()))
+        };
+        let level = plan
+            .levels
+            .first()
+            .ok_or_else(|| Verdict::internal(Stage::Dispatch, "the tool has no schema"))?;
         // Clients send nothing, or null, for no arguments.
         let text = if matches!(text.trim(), "" | "null") { &Text::from_static("{}") } else { text };
-        let (mut arguments, mut tree) = Raw::with_tree(text).map_err(|error| invalid(vec![Problem::at(error.at, error.kind.to_string())]))?;
+        let (mut arguments, mut tree) = Raw::with_tree(text)
+            .map_err(|error| invalid(vec![Problem::at(error.at, error.kind.to_string())]))?;
 
         let mut problems = Vec::new();
         let mut edited = self.rename(plan, &mut tree, &mut problems);
@@ -124,14 +162,18 @@ impl Admitter<'_> {
             None | Some(Json::Null) => None,
             Some(Json::String(receipt)) => (!receipt.is_empty()).then(|| Receipt(receipt.into_owned())),
             Some(_) => {
-                problems.push(Problem::at(pointer::child("", REPEAT_OF), "must be a receipt; otherwise leave it out"));
+                problems.push(Problem::at(
+                    pointer::child("", REPEAT_OF),
+                    "must be a receipt; otherwise leave it out",
+                ));
                 None
             }
         };
         // The model has no say in a bound argument, in any mode.
         for bind in plan.rules().flat_map(|rules| &rules.binds).filter(|_| self.force == Force::Contract) {
             if !level.added.contains(&bind.argument) && tree.remove(&bind.argument).is_some() {
-                problems.push(Problem::at(pointer::child("", &bind.argument), "is set for you; leave it out"));
+                problems
+                    .push(Problem::at(pointer::child("", &bind.argument), "is set for you; leave it out"));
             }
         }
 
@@ -139,7 +181,11 @@ impl Admitter<'_> {
         if !level.schema.accepts(&tree) {
             for repaired in level.schema.repair(&mut tree, &self.catalog.contract().file.repair) {
                 let entry = self.session.entry(Event::Repaired, plan.name());
-                self.notes.push(Entry { rules: vec![repaired.repair.name().into()], fields: vec![repaired.field], ..entry });
+                self.notes.push(Entry {
+                    rules: vec![repaired.repair.name().into()],
+                    fields: vec![repaired.field],
+                    ..entry
+                });
                 edited = true;
             }
             breaches = level.schema.problems(&tree);
@@ -150,7 +196,8 @@ impl Admitter<'_> {
                 problems.append(&mut breaches);
                 return Err(invalid(problems).into());
             }
-            self.notes.push(self.session.entry(Event::Observed, plan.name()).with_verdict(&invalid(breaches)));
+            self.notes
+                .push(self.session.entry(Event::Observed, plan.name()).with_verdict(&invalid(breaches)));
         }
         if edited {
             arguments = Raw::from(&tree);
@@ -167,8 +214,15 @@ impl Admitter<'_> {
             self.note_alias(alias, Some(&field));
             let differs = tree.get(&alias.new).is_some_and(|new| *new != value);
             if differs || !alias.works_at(self.now) {
-                let reason = if differs { "is the old name of `{}`, and the two differ; send only `{}`" } else { "has been renamed to `{}`" };
-                problems.push(Problem { did_you_mean: Some(alias.new.clone()), ..Problem::at(field, reason.replace("{}", &alias.new)) });
+                let reason = if differs {
+                    "is the old name of `{}`, and the two differ; send only `{}`"
+                } else {
+                    "has been renamed to `{}`"
+                };
+                problems.push(Problem {
+                    did_you_mean: Some(alias.new.clone()),
+                    ..Problem::at(field, reason.replace("{}", &alias.new))
+                });
             }
             tree.set(alias.new.clone(), value);
             renamed = true;
@@ -179,7 +233,12 @@ impl Admitter<'_> {
     fn note_alias(&mut self, alias: &Alias, field: Option<&String>) {
         let entry = self.session.entry(Event::Alias, self.tool);
         let detail = Some(format!("`{}` for `{}`", alias.old, alias.new));
-        self.notes.push(Entry { rules: vec![alias.id.clone()], fields: field.cloned().into_iter().collect(), detail, ..entry });
+        self.notes.push(Entry {
+            rules: vec![alias.id.clone()],
+            fields: field.cloned().into_iter().collect(),
+            detail,
+            ..entry
+        });
     }
 }
 

@@ -12,7 +12,14 @@ impl Dispatch<'_, '_> {
         }
         let Some(rule) = self.approving_rule()? else { return Ok(None) };
         let (session, plan) = (&self.call.session, &self.call.plan);
-        let parts = [&session.caller.id, &session.task.label(), plan.name(), &plan.fingerprint, &self.call.top.identity, &self.identity];
+        let parts = [
+            &session.caller.id,
+            &session.task.label(),
+            plan.name(),
+            &plan.fingerprint,
+            &self.call.top.identity,
+            &self.identity,
+        ];
         let (key, id) = Proposal::name(&parts, self.call.randomness);
 
         let proposal = self.txn.value::<Proposal>(&key).unwrap_or_else(|| {
@@ -33,10 +40,15 @@ impl Dispatch<'_, '_> {
         let id = proposal.id.clone();
         let verdict = match proposal.decided {
             Some(Decided::Approved) => return Ok(Some(proposal)),
-            Some(Decided::Denied) => Verdict::refusal(Status::PermissionDenied, format!("A person denied proposal {id}.")),
+            Some(Decided::Denied) => {
+                Verdict::refusal(Status::PermissionDenied, format!("A person denied proposal {id}."))
+            }
             None => Verdict {
                 question: Some(Question::Approve(Box::new(proposal))),
-                ..Verdict::refusal(Status::ApprovalRequired, format!("A person must first approve proposal {id}."))
+                ..Verdict::refusal(
+                    Status::ApprovalRequired,
+                    format!("A person must first approve proposal {id}."),
+                )
             },
         };
         Err(Verdict { proposal: Some(id), ..verdict.by(&rule) }.into())
@@ -45,10 +57,16 @@ impl Dispatch<'_, '_> {
     fn approving_rule(&self) -> Flow<Option<RuleId>> {
         for (level, scope) in self.call.plan.levels.iter().zip(&self.ticket.scopes) {
             match &level.rules.approve {
-                None if level.approves_by_default => return Ok(Some(format!("{}.approve", level.name).into())),
+                None if level.approves_by_default => {
+                    return Ok(Some(format!("{}.approve", level.name).into()));
+                }
                 // With its evidence missing, as under `mode: observe`, only a person can tell.
-                Some(rule) if super::evidence::lacks_evidence(level, &rule.expr, scope) => return Ok(Some(rule.id.clone())),
-                Some(rule) if rule.expr.holds(scope).map_err(|error| unevaluable(&rule.id, &error))? => return Ok(Some(rule.id.clone())),
+                Some(rule) if super::evidence::lacks_evidence(level, &rule.expr, scope) => {
+                    return Ok(Some(rule.id.clone()));
+                }
+                Some(rule) if rule.expr.holds(scope).map_err(|error| unevaluable(&rule.id, &error))? => {
+                    return Ok(Some(rule.id.clone()));
+                }
                 _ => {}
             }
         }

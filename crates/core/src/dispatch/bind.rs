@@ -20,13 +20,17 @@ impl Dispatch<'_, '_> {
         }
         let mut values = Vec::new();
         for bind in &level.rules.binds {
-            values.extend(self.compute(level, bind, &input.scope)?.map(|value| (bind.argument.as_str(), value)));
+            values.extend(
+                self.compute(level, bind, &input.scope)?.map(|value| (bind.argument.as_str(), value)),
+            );
         }
         let arguments = self.ticket.arguments.clone();
         let mut tree = arguments.tree().unwrap_or_default();
         for (name, patch) in &level.rules.patches {
             // The server knows nothing of a default that the contract gave.
-            if let (None, Some(default)) = (tree.get(name), patch.get("default").filter(|default| !default.is_null())) {
+            if let (None, Some(default)) =
+                (tree.get(name), patch.get("default").filter(|default| !default.is_null()))
+            {
                 tree.set(name.as_str(), default.into());
             }
         }
@@ -38,7 +42,10 @@ impl Dispatch<'_, '_> {
             tree.set(*name, value.tree().unwrap_or_default());
             // Null leaves out an argument that cannot be null.
             let field = Some(pointer::child("", name));
-            if value.is_null() && schema.is_some_and(|schema| schema.problems(&tree).iter().any(|problem| problem.field == field)) {
+            if value.is_null()
+                && schema
+                    .is_some_and(|schema| schema.problems(&tree).iter().any(|problem| problem.field == field))
+            {
                 tree.remove(name);
             }
         }
@@ -53,10 +60,14 @@ impl Dispatch<'_, '_> {
 
     fn view(&self, below: Option<&Level>, tree: Json<'_>, identify: bool) -> Input {
         let binds = self.call.plan.rules().flat_map(|rules| &rules.binds);
-        let volatile: Vec<&str> = binds.filter(|bind| bind.is_volatile()).map(|bind| bind.argument.as_str()).collect();
+        let volatile: Vec<&str> =
+            binds.filter(|bind| bind.is_volatile()).map(|bind| bind.argument.as_str()).collect();
         match below {
             Some(below) => Input::new(below, tree, identify, &volatile),
-            None => Input { scope: Scope::default(), identity: if identify { identity(tree, &volatile) } else { String::new() } },
+            None => Input {
+                scope: Scope::default(),
+                identity: if identify { identity(tree, &volatile) } else { String::new() },
+            },
         }
     }
 
@@ -71,8 +82,16 @@ impl Dispatch<'_, '_> {
             Ok(value) => value,
             Err(error) => return self.stop(unevaluable(&bind.rule.id, &error).into()).map(|()| None),
         };
-        let sources = self.evidence.iter().filter(|fact| expr.reads(&fact.name)).map(|fact| (fact.name.clone(), fact.receipt.clone()));
-        self.ticket.bound.push(Binding { argument: bind.argument.clone(), expression: expr.source().to_owned(), sources: sources.collect() });
+        let sources = self
+            .evidence
+            .iter()
+            .filter(|fact| expr.reads(&fact.name))
+            .map(|fact| (fact.name.clone(), fact.receipt.clone()));
+        self.ticket.bound.push(Binding {
+            argument: bind.argument.clone(),
+            expression: expr.source().to_owned(),
+            sources: sources.collect(),
+        });
         self.ticket.applied.push(bind.rule.id.clone());
         Ok(Some(value))
     }
@@ -80,14 +99,24 @@ impl Dispatch<'_, '_> {
     /// The next schema refuses the arguments. The model can mend only those that it sent.
     fn misfit(&mut self, level: &Level, problems: Vec<crate::Problem>) -> Flow {
         let is_bound = |name: String| self.ticket.bound.iter().any(|binding| binding.argument == name);
-        let bound = problems.iter().find(|problem| problem.field.as_deref().and_then(|field| pointer::steps(field).next()).is_some_and(is_bound));
+        let bound = problems.iter().find(|problem| {
+            problem.field.as_deref().and_then(|field| pointer::steps(field).next()).is_some_and(is_bound)
+        });
         match bound {
             _ if self.force == Force::Regardless => Ok(()),
             Some(problem) => {
-                let detail = format!("the bound argument {} {}", problem.field.as_deref().unwrap_or_default(), problem.reason);
+                let detail = format!(
+                    "the bound argument {} {}",
+                    problem.field.as_deref().unwrap_or_default(),
+                    problem.reason
+                );
                 Err(Verdict::internal(Stage::Dispatch, detail).by(&schema_rule(&level.name)).into())
             }
-            None => self.object(Verdict::new(Status::InvalidArgument, Stage::Dispatch).with_problems(problems).by(&schema_rule(&level.name))),
+            None => self.object(
+                Verdict::new(Status::InvalidArgument, Stage::Dispatch)
+                    .with_problems(problems)
+                    .by(&schema_rule(&level.name)),
+            ),
         }
     }
 }

@@ -54,15 +54,24 @@ impl Dispatch<'_, '_> {
         }
         let (caller, first) = (call.session.caller.id.as_str(), self.claims.len());
         if let (0, Some(key)) = (depth, &call.program_key) {
-            self.claims.push(Claim::new(Sameness::ProgramKey, keys::done(&["program", caller, &level.name, key]), Some(DAY)));
+            // Gateways with no contract share one state, and their servers may share a tool's name.
+            let server = if call.plan.has_contract { "" } else { &call.plan.fingerprint };
+            self.claims.push(Claim::new(
+                Sameness::ProgramKey,
+                keys::done(&["program", caller, server, &level.name, key]),
+                Some(DAY),
+            ));
         }
         match &level.rules.key {
             Some(rule) if !needs_evidence(level, rule) => self.claim_key(level, rule, &input.scope)?,
-            None if call.program_key.is_none() && call.plan.levels.iter().skip(depth).all(|level| level.rules.key.is_none()) => {
+            None if call.program_key.is_none()
+                && call.plan.levels.iter().skip(depth).all(|level| level.rules.key.is_none()) =>
+            {
                 let task = call.session.task.name().map_or(["shared", ""], |name| ["named", name]);
                 let same = ["arguments", caller, &level.name, &input.identity];
                 let window = call.plan.rules().skip(depth).find_map(|rules| rules.window).unwrap_or(HOUR);
-                let claim = Claim::new(Sameness::Arguments, keys::done(&[&same[..], &task].concat()), Some(window));
+                let claim =
+                    Claim::new(Sameness::Arguments, keys::done(&[&same[..], &task].concat()), Some(window));
                 // A call that is still open matches in any task.
                 self.claims.push(Claim { lock: keys::lock(&keys::done(&same)), ..claim });
             }
@@ -75,8 +84,15 @@ impl Dispatch<'_, '_> {
         match rule.expr.keys(scope) {
             // A list is one key with several parts.
             Ok(parts) => {
-                let parts: Vec<&str> = ["key", &level.name].into_iter().chain(parts.as_slice().iter().map(String::as_str)).collect();
-                Ok(self.claims.push(Claim::new(Sameness::ContractKey(rule.id.clone()), keys::done(&parts), level.rules.window)))
+                let parts: Vec<&str> = ["key", &level.name]
+                    .into_iter()
+                    .chain(parts.as_slice().iter().map(String::as_str))
+                    .collect();
+                Ok(self.claims.push(Claim::new(
+                    Sameness::ContractKey(rule.id.clone()),
+                    keys::done(&parts),
+                    level.rules.window,
+                )))
             }
             Err(error) => self.stop(unevaluable(&rule.id, &error).into()),
         }
@@ -85,7 +101,9 @@ impl Dispatch<'_, '_> {
     /// Looks for a repeat of anyone's call, now that every check has passed.
     pub(super) fn other_repeats(&mut self) -> Flow {
         let call = self.call;
-        for (level, scope) in call.plan.levels.iter().zip(self.ticket.scopes.clone()).filter(|_| call.is_once()) {
+        for (level, scope) in
+            call.plan.levels.iter().zip(self.ticket.scopes.clone()).filter(|_| call.is_once())
+        {
             if let Some(rule) = level.rules.key.as_ref().filter(|rule| needs_evidence(level, rule)) {
                 self.claim_key(level, rule, &scope)?;
             }
@@ -101,8 +119,13 @@ impl Dispatch<'_, '_> {
                 self.stop(self.already_done(&done, &Sameness::Arguments, result))
             }
             (Some(_), None) => {
-                let problem = Problem::at(pointer::child("", REPEAT_OF), "there is no such call to repeat; leave it out");
-                self.stop(Verdict::new(Status::InvalidArgument, Stage::Dispatch).with_problems([problem]).into())
+                let problem = Problem::at(
+                    pointer::child("", REPEAT_OF),
+                    "there is no such call to repeat; leave it out",
+                );
+                self.stop(
+                    Verdict::new(Status::InvalidArgument, Stage::Dispatch).with_problems([problem]).into(),
+                )
             }
             _ => Ok(()),
         }
@@ -113,7 +136,8 @@ impl Dispatch<'_, '_> {
         let claim = self.claims.get(index)?;
         let stored = self.txn.get::<Done>(&claim.record)?;
         let is_undone = claim.by == Sameness::Arguments
-            && stored.value.undone_by.iter().map(|marker| self.txn.version(marker)).max() > Some(stored.version);
+            && stored.value.undone_by.iter().map(|marker| self.txn.version(marker)).max()
+                > Some(stored.version);
         (!is_undone).then_some(stored.value)
     }
 
@@ -122,20 +146,32 @@ impl Dispatch<'_, '_> {
         let done = self.done(index);
         let (call, Some(claim)) = (self.call, self.claims.get(index)) else { return Ok(()) };
         let open = locks::blocker(self.txn, &claim.lock, Access::Exclusive)?;
-        let earlier = open.as_ref().map(|open| (&open.caller, &open.identity)).or(done.as_ref().map(|done| (&done.caller, &done.identity)));
+        let earlier = open
+            .as_ref()
+            .map(|open| (&open.caller, &open.identity))
+            .or(done.as_ref().map(|done| (&done.caller, &done.identity)));
         let Some((caller, identity)) = earlier else { return Ok(()) };
         let (is_own, is_same) = (*caller == call.session.caller.id, *identity == call.top.identity);
         if only_own && !is_own {
             return Ok(());
         }
         if claim.by == Sameness::ProgramKey && !is_same {
-            let verdict = Verdict::refusal(Status::InvalidArgument, "This idempotency key was used with other arguments.");
+            let verdict = Verdict::refusal(
+                Status::InvalidArgument,
+                "This idempotency key was used with other arguments.",
+            );
             return self.stop(verdict.advising("Use a new key for a new call.").into());
         }
         match (open, done) {
             (Some(open), _) => self.yield_to(open, is_own && is_same, !is_own),
             // A receipt that has not been spent is judged once every level's is known.
-            (_, Some(done)) if claim.by == Sameness::Arguments && call.repeat_of.is_some() && done.repeat_of != call.repeat_of => Ok(()),
+            (_, Some(done))
+                if claim.by == Sameness::Arguments
+                    && call.repeat_of.is_some()
+                    && done.repeat_of != call.repeat_of =>
+            {
+                Ok(())
+            }
             (_, Some(done)) => {
                 let result = stored_result(self.txn, &done);
                 self.stop(self.already_done(&done, &claim.by, result))
@@ -145,24 +181,46 @@ impl Dispatch<'_, '_> {
     }
 
     fn already_done(&self, done: &Done, by: &Sameness, result: Option<ToolResult>) -> Stop {
-        let rule = if let Sameness::ContractKey(rule) = by { rule.clone() } else { format!("{}.repeat", self.call.plan.name()).into() };
+        let rule = if let Sameness::ContractKey(rule) = by {
+            rule.clone()
+        } else {
+            format!("{}.repeat", self.call.plan.name()).into()
+        };
         if done.caller != self.call.session.caller.id {
-            return Verdict::refusal(Status::AlreadyDone, "It has been done already, and can be done only once.").by(&rule).into();
+            return Verdict::refusal(
+                Status::AlreadyDone,
+                "It has been done already, and can be done only once.",
+            )
+            .by(&rule)
+            .into();
         }
         if let (Sameness::ProgramKey, Some(result)) = (by, &result) {
             let verdict = result.verdict().unwrap_or_else(|| Verdict::new(Status::Ok, Stage::Result));
-            return Stop::Answer(Answer::carrying(result.clone(), Verdict { replayed: true, receipt: Some(done.receipt.clone()), ..verdict }));
+            return Stop::Answer(Answer::carrying(
+                result.clone(),
+                Verdict { replayed: true, receipt: Some(done.receipt.clone()), ..verdict },
+            ));
         }
         let again = match by {
-            Sameness::Arguments => format!("Only if the user wants it done a second time, call again with {REPEAT_OF}: \"{}\".", done.receipt),
+            Sameness::Arguments => format!(
+                "Only if the user wants it done a second time, call again with {REPEAT_OF}: \"{}\".",
+                done.receipt
+            ),
             _ => "It cannot be done again.".to_owned(),
         };
         let earlier = match result {
             Some(result) => format!("Its result was:\n{}", clipped(&result.shown(), MAX_QUOTED_RESULT)),
             None => "Its result is not on record.".to_owned(),
         };
-        let verdict = Verdict::refusal(Status::AlreadyDone, format!("It was done {} (receipt {}).", done.at.ago(self.txn.now), done.receipt));
-        Verdict { receipt: Some(done.receipt.clone()), ..verdict.by(&rule).advising(format!("{again} {earlier}")) }.into()
+        let verdict = Verdict::refusal(
+            Status::AlreadyDone,
+            format!("It was done {} (receipt {}).", done.at.ago(self.txn.now), done.receipt),
+        );
+        Verdict {
+            receipt: Some(done.receipt.clone()),
+            ..verdict.by(&rule).advising(format!("{again} {earlier}"))
+        }
+        .into()
     }
 
     /// Waits for writes that share a resource or a tally with this one, so that it is checked on what they leave.
@@ -176,23 +234,41 @@ impl Dispatch<'_, '_> {
                 Ok(None) => continue,
                 Ok(Some(keys)) => keys,
                 // What it changes cannot be told, so it may change any.
-                Err(_) if change.keys.iter().chain(&change.when).any(|expr| lacks_evidence(level, expr, scope)) => None,
+                Err(_)
+                    if change
+                        .keys
+                        .iter()
+                        .chain(&change.when)
+                        .any(|expr| lacks_evidence(level, expr, scope)) =>
+                {
+                    None
+                }
                 Err(error) => self.stop(unevaluable(&change.id, &error).into()).map(|()| None)?,
             };
             let kind = keys::lock(&keys::resource(&change.fact, None));
             match &keys {
                 None => self.locks.push((kind, Access::Exclusive)),
-                Some(_) if call.catalog.fact_use(&change.fact).changes_wholesale => self.locks.push((kind, Access::Shared)),
+                Some(_) if call.catalog.fact_use(&change.fact).changes_wholesale => {
+                    self.locks.push((kind, Access::Shared))
+                }
                 Some(_) => {}
             }
             for key in keys.map_or(vec![None], |keys| keys.as_slice().iter().cloned().map(Some).collect()) {
-                self.locks.push((keys::lock(&keys::resource(&change.fact, key.as_deref())), Access::Exclusive));
+                self.locks
+                    .push((keys::lock(&keys::resource(&change.fact, key.as_deref())), Access::Exclusive));
                 self.changes.push((change.fact.clone(), key));
             }
             self.ticket.applied.push(change.id.clone());
         }
-        let tallied = level.rules.establishes.iter().map(|rule| &rule.fact).filter(|fact| call.catalog.fact_use(fact).is_tallied);
-        let tallies = tallied.map(|fact| (fact, Access::Shared)).chain(level.rules.reads.facts.iter().map(|fact| (fact, Access::Exclusive)));
+        let tallied = level
+            .rules
+            .establishes
+            .iter()
+            .map(|rule| &rule.fact)
+            .filter(|fact| call.catalog.fact_use(fact).is_tallied);
+        let tallies = tallied
+            .map(|fact| (fact, Access::Shared))
+            .chain(level.rules.reads.facts.iter().map(|fact| (fact, Access::Exclusive)));
         self.locks.extend(tallies.map(|(fact, access)| (keys::tally_lock(call.session.key(), fact), access)));
 
         // One entry for each lock, with the strongest access that any rule wants.
@@ -218,7 +294,8 @@ impl Dispatch<'_, '_> {
             self.txn.delete(approval.key.clone());
             self.txn.make_durable();
         }
-        if self.txn.is_rehearsal() || (self.locks.is_empty() && self.claims.is_empty() && approval.is_none()) {
+        if self.txn.is_rehearsal() || (self.locks.is_empty() && self.claims.is_empty() && approval.is_none())
+        {
             return Ok(());
         }
         let write = self.open_write(approval)?;
@@ -232,20 +309,30 @@ impl Dispatch<'_, '_> {
     fn open_write(&mut self, approval: Option<Proposal>) -> Flow<OpenWrite> {
         let (call, now) = (self.call, self.txn.now);
         let resends = call.plan.rules().any(|rules| matches!(rules.reconcile, Some(Reconcile::Resend)));
-        let marker = |resource: &str| keys::marker(&call.session.caller.id, call.session.task.name(), resource);
+        let marker =
+            |resource: &str| keys::marker(&call.session.caller.id, call.session.task.name(), resource);
         let (mut marks, mut undone_by) = (Vec::new(), Vec::new());
         for (fact, key) in &self.changes {
-            let (own, all, some) = (marker(&keys::resource(fact, key.as_deref())), marker(&keys::resource(fact, None)), marker(fact));
+            let (own, all, some) = (
+                marker(&keys::resource(fact, key.as_deref())),
+                marker(&keys::resource(fact, None)),
+                marker(fact),
+            );
             let wholesale = call.catalog.fact_use(fact).changes_wholesale;
             marks.extend([Some(own.clone()), wholesale.then(|| some.clone())].into_iter().flatten());
-            undone_by.extend([Some(own), wholesale.then_some(if key.is_some() { all } else { some })].into_iter().flatten());
+            undone_by.extend(
+                [Some(own), wholesale.then_some(if key.is_some() { all } else { some })]
+                    .into_iter()
+                    .flatten(),
+            );
         }
         Ok(OpenWrite {
             receipt: call.receipt(),
             tool: call.plan.name().to_owned(),
             caller: call.session.caller.id.clone(),
             task: call.session.task.clone(),
-            arguments: Some(self.ticket.arguments.clone()).filter(|arguments| resends || arguments.json().len() <= MAX_SHOWN_ARGUMENTS),
+            arguments: Some(self.ticket.arguments.clone())
+                .filter(|arguments| resends || arguments.json().len() <= MAX_SHOWN_ARGUMENTS),
             began: now,
             lease_until: now + LEASE,
             fence: 0,
@@ -259,7 +346,11 @@ impl Dispatch<'_, '_> {
             approval,
             presumed: crate::settle::presumed_facts(call, &self.ticket, now),
             probe: self.prepare_probe()?,
-            locks: self.locks.drain(..).chain(self.claims.drain(..).map(|claim| (claim.lock, Access::Exclusive))).collect(),
+            locks: self
+                .locks
+                .drain(..)
+                .chain(self.claims.drain(..).map(|claim| (claim.lock, Access::Exclusive)))
+                .collect(),
         })
     }
 }
@@ -269,5 +360,6 @@ fn stored_result(txn: &mut Txn<'_>, done: &Done) -> Option<ToolResult> {
 }
 
 fn needs_evidence(level: &Level, key: &Rule) -> bool {
-    key.expr.reads("facts") || level.rules.requires.iter().any(|requirement| key.expr.reads(&requirement.fact))
+    key.expr.reads("facts")
+        || level.rules.requires.iter().any(|requirement| key.expr.reads(&requirement.fact))
 }

@@ -8,8 +8,8 @@ use super::{Dispatch, Flow, Force, unevaluable};
 use crate::catalog::Level;
 use crate::contract::rules::FactKeys;
 use crate::expr::{EvalError, Expr, Keys, Scope};
-use crate::state::facts::{self, Standing};
 use crate::state::Fact;
+use crate::state::facts::{self, Standing};
 use crate::{Question, RuleId, Stage, Status, Verdict};
 
 /// Everything that a call lacks, so that the model hears of it all at once.
@@ -34,7 +34,8 @@ impl Shortfall {
         let stage = if self.would_not_be_offered { Stage::Selection } else { Stage::Dispatch };
         let confirmable = self.unconfirmed.len() == self.problems.len();
         (!self.problems.is_empty()).then(|| Verdict {
-            advice: (!self.unconfirmed.is_empty() && self.call_first.is_empty()).then(|| "Ask the user for it.".to_owned()),
+            advice: (!self.unconfirmed.is_empty() && self.call_first.is_empty())
+                .then(|| "Ask the user for it.".to_owned()),
             rules: self.rules.into_iter().collect(),
             call_first: self.call_first.into_iter().collect(),
             question: confirmable.then_some(Question::Confirm(self.unconfirmed)),
@@ -66,7 +67,8 @@ impl Dispatch<'_, '_> {
         self.provenance(level, &mut shortfall);
         self.tallies(level, scope)?;
         for requirement in &level.rules.requires {
-            if requirement.keys.iter().chain(&requirement.when).any(|expr| lacks_evidence(level, expr, scope)) {
+            if requirement.keys.iter().chain(&requirement.when).any(|expr| lacks_evidence(level, expr, scope))
+            {
                 continue;
             }
             let value = match requirement.evaluate(scope) {
@@ -98,7 +100,13 @@ impl Dispatch<'_, '_> {
         Ok(())
     }
 
-    fn require_keys(&mut self, level: &Level, requirement: &FactKeys, keys: &Keys, shortfall: &mut Shortfall) -> Flow<Option<Raw>> {
+    fn require_keys(
+        &mut self,
+        level: &Level,
+        requirement: &FactKeys,
+        keys: &Keys,
+        shortfall: &mut Shortfall,
+    ) -> Flow<Option<Raw>> {
         let (name, is_read) = (&requirement.fact, level.rules.reads.variable(&requirement.fact));
         let mut values = Vec::new();
         for key in keys.as_slice() {
@@ -111,7 +119,11 @@ impl Dispatch<'_, '_> {
             };
             if let Some(why) = why {
                 let reason = format!("the {name} `{}` {why}", clipped(key, 80));
-                self.lacks(requirement, Problem { field: requirement.field(), ..Problem::new(reason) }, shortfall)?;
+                self.lacks(
+                    requirement,
+                    Problem { field: requirement.field(), ..Problem::new(reason) },
+                    shortfall,
+                )?;
             }
             values.extend(fact.map(|fact| self.cite(fact)));
         }
@@ -122,7 +134,12 @@ impl Dispatch<'_, '_> {
     }
 
     /// Any live fact will do. Its value is that of the latest.
-    fn require_any(&mut self, level: &Level, requirement: &FactKeys, shortfall: &mut Shortfall) -> Flow<Option<Raw>> {
+    fn require_any(
+        &mut self,
+        level: &Level,
+        requirement: &FactKeys,
+        shortfall: &mut Shortfall,
+    ) -> Flow<Option<Raw>> {
         let (task, name) = (self.call.session.key(), &requirement.fact);
         let is_shown = level.rules.reads.variable(name) || self.call.plan.may_need_approval();
         if !is_shown && facts::any_live(self.txn, task, name)? || self.txn.is_rehearsal() {
@@ -135,7 +152,9 @@ impl Dispatch<'_, '_> {
         };
         let (state, fact) = match facts::of_kind(self.txn, task, name)?.into_iter().max_by_key(rank) {
             Some(Standing::Live(fact)) => return Ok(Some(self.cite(fact))),
-            Some(Standing::Held(write, fact)) => return self.yield_to(write, false, false).map(|()| fact.map(|fact| self.cite(fact))),
+            Some(Standing::Held(write, fact)) => {
+                return self.yield_to(write, false, false).map(|()| fact.map(|fact| self.cite(fact)));
+            }
             Some(Standing::Stale(why, fact)) => (format!("The {name} is out of date: {why}"), Some(fact)),
             _ => (format!("No {name} has been established in this task"), None),
         };
@@ -144,8 +163,12 @@ impl Dispatch<'_, '_> {
     }
 
     fn lacks(&mut self, requirement: &FactKeys, problem: Problem, shortfall: &mut Shortfall) -> Flow {
-        if requirement.when.is_none() && !shortfall.rules.contains(&requirement.id) && self.force == Force::Contract {
-            shortfall.would_not_be_offered |= !facts::any_live(self.txn, self.call.session.key(), &requirement.fact)?;
+        if requirement.when.is_none()
+            && !shortfall.rules.contains(&requirement.id)
+            && self.force == Force::Contract
+        {
+            shortfall.would_not_be_offered |=
+                !facts::any_live(self.txn, self.call.session.key(), &requirement.fact)?;
         }
         Ok(shortfall.add(&requirement.id, problem, self.sources(&requirement.fact, true)))
     }
@@ -161,7 +184,9 @@ impl Dispatch<'_, '_> {
     pub(super) fn sources(&self, fact: &str, or_writes: bool) -> Vec<String> {
         let call = self.call;
         let sources = call.catalog.sources(fact, or_writes).into_iter();
-        let usable = sources.filter(|plan| plan.name() != call.plan.name() && plan.denial(&call.session.caller, self.txn.now).is_none());
+        let usable = sources.filter(|plan| {
+            plan.name() != call.plan.name() && plan.denial(&call.session.caller, self.txn.now).is_none()
+        });
         usable.map(|plan| plan.name().to_owned()).collect()
     }
 
@@ -170,13 +195,18 @@ impl Dispatch<'_, '_> {
             return Ok(());
         }
         let (mut shortfall, mut broken) = (Shortfall::default(), None);
-        for check in level.rules.checks.iter().filter(|check| !lacks_evidence(level, &check.rule.expr, scope)) {
+        for check in level.rules.checks.iter().filter(|check| !lacks_evidence(level, &check.rule.expr, scope))
+        {
             match check.rule.expr.holds(scope) {
                 Ok(true) => {}
                 Ok(false) => {
-                    let consulted = check.rule.expr.references().iter().filter(|reference| reference.variable == "facts");
-                    let readers = consulted.filter_map(|reference| reference.path.first()).flat_map(|fact| self.sources(fact, false));
-                    let problem = Problem { field: check.field.clone(), ..Problem::new(check.message.render(scope)) };
+                    let consulted =
+                        check.rule.expr.references().iter().filter(|reference| reference.variable == "facts");
+                    let readers = consulted
+                        .filter_map(|reference| reference.path.first())
+                        .flat_map(|fact| self.sources(fact, false));
+                    let problem =
+                        Problem { field: check.field.clone(), ..Problem::new(check.message.render(scope)) };
                     shortfall.add(&check.rule.id, problem, readers.collect());
                 }
                 Err(error) => _ = broken.get_or_insert_with(|| unevaluable(&check.rule.id, &error)),
@@ -185,7 +215,9 @@ impl Dispatch<'_, '_> {
         // A rule that fails often guards one that cannot be evaluated, and is the more useful to hear of.
         let failed = shortfall.into_verdict().map(|verdict| match verdict.call_first.join(" or ") {
             readers if readers.is_empty() => verdict,
-            readers => verdict.advising(format!("If {readers} could show otherwise, call it first. If not, tell the user.")),
+            readers => verdict.advising(format!(
+                "If {readers} could show otherwise, call it first. If not, tell the user."
+            )),
         });
         failed.or(broken).map_or(Ok(()), |verdict| self.object(verdict))
     }
@@ -193,7 +225,9 @@ impl Dispatch<'_, '_> {
 
 /// Whether `expr` reads a required fact that was not found. That has been reported already.
 pub(super) fn lacks_evidence(level: &Level, expr: &Expr, scope: &Scope) -> bool {
-    level.rules.requires.iter().any(|requirement| !scope.has(&requirement.fact) && expr.reads(&requirement.fact))
+    level
+        .rules
+        .requires
+        .iter()
+        .any(|requirement| !scope.has(&requirement.fact) && expr.reads(&requirement.fact))
 }
-
-

@@ -24,7 +24,8 @@ impl Dispatch<'_, '_> {
             gather(&tree, &rule.path, String::new(), &mut values);
             for (field, value) in values {
                 if !self.has_seen(rule, &value, &mut heard) && !self.txn.is_rehearsal() {
-                    let sources: Vec<String> = rule.facts.iter().flat_map(|fact| self.sources(fact, true)).collect();
+                    let sources: Vec<String> =
+                        rule.facts.iter().flat_map(|fact| self.sources(fact, true)).collect();
                     shortfall.unconfirmed.extend(rule.user.then(|| (field.clone(), value)));
                     shortfall.add(&rule.id, Problem::at(field, reason(rule, &sources)), sources);
                 }
@@ -36,14 +37,23 @@ impl Dispatch<'_, '_> {
     fn has_seen(&mut self, rule: &Provenance, value: &str, heard: &mut Heard) -> bool {
         let (session, txn) = (&self.call.session, &mut *self.txn);
         let task = session.key();
-        rule.facts.iter().any(|fact| txn.value::<Fact>(&keys::fact(task, fact, value)).is_some_and(|fact| !fact.by_error))
+        rule.facts
+            .iter()
+            .any(|fact| txn.value::<Fact>(&keys::fact(task, fact, value)).is_some_and(|fact| !fact.by_error))
             || (rule.user && txn.value::<()>(&keys::confirmed(task, value)).is_some())
             || txn.is_rehearsal()
             || (rule.user && {
-                let messages = heard.messages.get_or_insert_with(|| session.said(txn).iter().map(|text| Tokens::of_text(text)).collect());
+                let messages = heard.messages.get_or_insert_with(|| {
+                    session.said(txn).iter().map(|text| Tokens::of_text(text)).collect()
+                });
                 messages.iter().any(|message| message.cover(value))
             })
-            || (rule.results && heard.results.get_or_insert_with(|| txn.scan(keys::results(task))).iter().any(|result| result.cover(value)))
+            || (rule.results
+                && heard
+                    .results
+                    .get_or_insert_with(|| txn.scan(keys::results(task)))
+                    .iter()
+                    .any(|result| result.cover(value)))
     }
 }
 
@@ -59,11 +69,19 @@ fn gather(value: &Json<'_>, path: &[Step], at: String, found: &mut Vec<(String, 
         (Json::Null, _) => {}
         (Json::Array(items), _) => {
             let rest = path.strip_prefix(&[Step::Items]).unwrap_or(path);
-            items.iter().enumerate().for_each(|(index, item)| gather(item, rest, pointer::child(&at, index), found));
+            items
+                .iter()
+                .enumerate()
+                .for_each(|(index, item)| gather(item, rest, pointer::child(&at, index), found));
         }
-        (Json::Object(members), []) => members.iter().for_each(|(name, member)| gather(member, path, pointer::child(&at, name), found)),
+        (Json::Object(members), []) => {
+            members.iter().for_each(|(name, member)| gather(member, path, pointer::child(&at, name), found))
+        }
         (_, [Step::Member(name), rest @ ..]) => {
-            value.get(name).into_iter().for_each(|member| gather(member, rest, pointer::child(&at, name), found));
+            value
+                .get(name)
+                .into_iter()
+                .for_each(|member| gather(member, rest, pointer::child(&at, name), found));
         }
         // A union may take one item where it takes a list.
         (_, [Step::Items, rest @ ..]) => gather(value, rest, at, found),
@@ -72,8 +90,14 @@ fn gather(value: &Json<'_>, path: &[Step], at: String, found: &mut Vec<(String, 
 }
 
 fn reason(rule: &Provenance, tools: &[String]) -> String {
-    let facts = if tools.is_empty() { format!("a known {}", rule.facts.join(" or ")) } else { format!("a result of {}", tools.join(" or ")) };
-    let sources = [(!rule.facts.is_empty(), &*facts), (rule.results, "an earlier result"), (rule.user, "the user")];
-    let sources: Vec<&str> = sources.into_iter().filter(|(named, _)| *named).map(|(_, source)| source).collect();
+    let facts = if tools.is_empty() {
+        format!("a known {}", rule.facts.join(" or "))
+    } else {
+        format!("a result of {}", tools.join(" or "))
+    };
+    let sources =
+        [(!rule.facts.is_empty(), &*facts), (rule.results, "an earlier result"), (rule.user, "the user")];
+    let sources: Vec<&str> =
+        sources.into_iter().filter(|(named, _)| *named).map(|(_, source)| source).collect();
     format!("this value did not come from {}, and must not be guessed", sources.join(" or from "))
 }

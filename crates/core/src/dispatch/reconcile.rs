@@ -49,19 +49,37 @@ impl Inquiry {
 }
 
 impl Call {
-    pub(super) fn blocked_by(&self, txn: &mut Txn<'_>, write: OpenWrite, own: bool, secret: bool) -> Decision {
+    pub(super) fn blocked_by(
+        &self,
+        txn: &mut Txn<'_>,
+        write: OpenWrite,
+        own: bool,
+        secret: bool,
+    ) -> Decision {
         let resends = self.plan.rules().any(|rules| matches!(rules.reconcile, Some(Reconcile::Resend)));
-        if let (true, Some(arguments)) = (own && resends && write.tool == self.plan.name(), write.arguments.clone()) {
+        if let (true, Some(arguments)) =
+            (own && resends && write.tool == self.plan.name(), write.arguments.clone())
+        {
             return self.resend(txn, write, arguments);
         }
         let reason = if secret {
             "Another call with the same key may or may not have happened.".to_owned()
         } else {
-            let which = if own { "This same call".to_owned() } else { format!("A call of {} that it depends on", write.tool) };
-            format!("{which} was sent {} and may or may not have happened (receipt {}).", write.began.ago(txn.now), write.receipt)
+            let which = if own {
+                "This same call".to_owned()
+            } else {
+                format!("A call of {} that it depends on", write.tool)
+            };
+            format!(
+                "{which} was sent {} and may or may not have happened (receipt {}).",
+                write.began.ago(txn.now),
+                write.receipt
+            )
         };
-        let verdict = Verdict::refusal(Status::OutcomeUnknown, reason).advising("Do not assume either way. Tell the user that it must be resolved first.");
-        let (answer, entry) = self.refuse(Verdict { receipt: (!secret).then(|| write.receipt.clone()), ..verdict });
+        let verdict = Verdict::refusal(Status::OutcomeUnknown, reason)
+            .advising("Do not assume either way. Tell the user that it must be resolved first.");
+        let (answer, entry) =
+            self.refuse(Verdict { receipt: (!secret).then(|| write.receipt.clone()), ..verdict });
         txn.journal(|| entry);
         match self.inquiry(write, txn.now) {
             Some(inquiry) => Decision::Inquire(Box::new(inquiry), answer),
@@ -71,11 +89,22 @@ impl Call {
 
     fn inquiry(&self, write: OpenWrite, asked_at: Time) -> Option<Inquiry> {
         let prepared = write.probe.as_ref()?;
-        let Reconcile::Probe(probe) = self.catalog.plan(&prepared.level)?.rules().next()?.reconcile.as_ref()? else { return None };
+        let Reconcile::Probe(probe) =
+            self.catalog.plan(&prepared.level)?.rules().next()?.reconcile.as_ref()?
+        else {
+            return None;
+        };
         let mut scope = Scope::default();
         scope.set_json("args", prepared.write_arguments.clone());
         scope.set_json("call", prepared.call.clone());
-        Some(Inquiry { tool: probe.tool.clone(), arguments: prepared.arguments.clone(), probe: probe.clone(), scope, asked_at, write })
+        Some(Inquiry {
+            tool: probe.tool.clone(),
+            arguments: prepared.arguments.clone(),
+            probe: probe.clone(),
+            scope,
+            asked_at,
+            write,
+        })
     }
 
     /// Takes the write over, to send exactly what was sent before. The server knows it by its key.
@@ -95,10 +124,16 @@ impl Call {
 impl Dispatch<'_, '_> {
     pub(super) fn prepare_probe(&self) -> Flow<Option<PreparedProbe>> {
         for (level, scope) in self.call.plan.levels.iter().zip(&self.ticket.scopes) {
-            let Some(Reconcile::Probe(probe)) = level.rules.reconcile.as_ref().filter(|_| self.force == Force::Contract) else { continue };
-            let arguments = probe.args.iter().map(|(name, expr)| Ok((name.as_str().into(), expr.json(scope)?)));
+            let Some(Reconcile::Probe(probe)) =
+                level.rules.reconcile.as_ref().filter(|_| self.force == Force::Contract)
+            else {
+                continue;
+            };
+            let arguments =
+                probe.args.iter().map(|(name, expr)| Ok((name.as_str().into(), expr.json(scope)?)));
             let arguments = arguments.collect::<Result<Vec<_>, _>>();
-            let arguments = arguments.map_err(|error| unevaluable(&format!("{}.reconcile", level.name).into(), &error))?;
+            let arguments = arguments
+                .map_err(|error| unevaluable(&format!("{}.reconcile", level.name).into(), &error))?;
             return Ok(Some(PreparedProbe {
                 level: level.name.clone(),
                 write_arguments: scope.json("args").unwrap_or(Raw::EMPTY_OBJECT),

@@ -49,7 +49,9 @@ impl Number {
 
     fn into_value<'b, 'v>(self) -> Outcome<'b, 'v> {
         match self {
-            Self::Int(int) => i64::try_from(int).map(|int| CowVal::owned(CelInt::from(int))).map_err(|_| fault("overflow")),
+            Self::Int(int) => {
+                i64::try_from(int).map(|int| CowVal::owned(CelInt::from(int))).map_err(|_| fault("overflow"))
+            }
             Self::Double(double) if double.is_finite() => Ok(CowVal::owned(CelDouble::from(double))),
             Self::Double(_) => Err(fault("overflow")),
         }
@@ -68,7 +70,9 @@ impl Operator {
             Self::Subtract => left.as_subtractor().map(|left| left.sub(&**right)),
             Self::Multiply | Self::Divide => None,
         };
-        let types = || fault(&format!("no arithmetic on a {} and a {}", left.get_type().name(), right.get_type().name()));
+        let types = || {
+            fault(&format!("no arithmetic on a {} and a {}", left.get_type().name(), right.get_type().name()))
+        };
         Ok(CowVal::Owned(result.ok_or_else(types)??.into_owned()))
     }
 
@@ -104,7 +108,8 @@ impl Operator {
 pub(super) fn sum<'b, 'v>(args: Args<'b, 'v>) -> Outcome<'b, 'v> {
     let not_numbers = || fault("`sum` takes a list of numbers");
     let list = args.first().and_then(|list| list.downcast_ref::<CelList>()).ok_or_else(not_numbers)?;
-    let add = |total, item: &dyn Val| Operator::Add.on_numbers(total, Number::of(item).ok_or_else(not_numbers)?);
+    let add =
+        |total, item: &dyn Val| Operator::Add.on_numbers(total, Number::of(item).ok_or_else(not_numbers)?);
     list.inner().iter().try_fold(Number::Int(0), |total, item| add(total, &**item))?.into_value()
 }
 
@@ -113,7 +118,8 @@ pub(super) fn round<'b, 'v>(args: Args<'b, 'v>) -> Outcome<'b, 'v> {
     let places = args.get(1).map(|places| u32::try_from(*places.downcast_ref::<CelInt>()?.inner()).ok());
     let rounded = || {
         let decimal = Number::of(&**args.first()?)?.decimal()?;
-        let decimal = decimal.round_dp_with_strategy(places.unwrap_or(Some(0))?, RoundingStrategy::MidpointAwayFromZero);
+        let decimal = decimal
+            .round_dp_with_strategy(places.unwrap_or(Some(0))?, RoundingStrategy::MidpointAwayFromZero);
         if places.is_some() { Number::from_decimal(decimal) } else { Some(Number::Int(decimal.mantissa())) }
     };
     rounded().ok_or_else(|| fault("`round` takes a number, and optionally a count of places"))?.into_value()

@@ -76,7 +76,10 @@ pub(super) fn fault(reason: &str) -> ExecutionError {
 }
 
 fn string<'a>(args: &'a Args<'_, '_>, index: usize) -> Result<&'a str, ExecutionError> {
-    args.get(index).and_then(|arg| arg.downcast_ref::<CelString>()).map(CelString::inner).ok_or_else(|| fault("expected a string"))
+    args.get(index)
+        .and_then(|arg| arg.downcast_ref::<CelString>())
+        .map(CelString::inner)
+        .ok_or_else(|| fault("expected a string"))
 }
 
 pub(super) fn precompile(pattern: &str) -> Result<(), regex::Error> {
@@ -108,7 +111,8 @@ fn json<'b, 'v>(args: Args<'b, 'v>) -> Outcome<'b, 'v> {
 /// `path` resolved against `base`, by its text alone: links are not followed.
 fn path<'b, 'v>(args: Args<'b, 'v>) -> Outcome<'b, 'v> {
     let (base, path) = (string(&args, 0)?, string(&args, 1)?);
-    let joined = if path.starts_with('/') || base.is_empty() { path.to_owned() } else { format!("{base}/{path}") };
+    let joined =
+        if path.starts_with('/') || base.is_empty() { path.to_owned() } else { format!("{base}/{path}") };
     let absolute = joined.starts_with('/');
     let mut parts = Vec::new();
     for part in joined.split('/').filter(|part| !matches!(*part, "" | ".")) {

@@ -6,9 +6,37 @@ use super::functions::{self, ENV, MATCHES_LITERAL, OPERATORS};
 
 /// Offered when a function is misspelt.
 const COMMON_FUNCTIONS: [&str; 31] = [
-    "size", "contains", "startsWith", "endsWith", "matches", "lowerAscii", "upperAscii", "trim", "split", "join",
-    "replace", "substring", "indexOf", "timestamp", "duration", "string", "int", "double", "sum", "round", "json",
-    "path", "all", "exists", "map", "filter", "has", "orValue", "distinct", "flatten", "sort",
+    "size",
+    "contains",
+    "startsWith",
+    "endsWith",
+    "matches",
+    "lowerAscii",
+    "upperAscii",
+    "trim",
+    "split",
+    "join",
+    "replace",
+    "substring",
+    "indexOf",
+    "timestamp",
+    "duration",
+    "string",
+    "int",
+    "double",
+    "sum",
+    "round",
+    "json",
+    "path",
+    "all",
+    "exists",
+    "map",
+    "filter",
+    "has",
+    "orValue",
+    "distinct",
+    "flatten",
+    "sort",
 ];
 
 /// Text that is not a usable expression.
@@ -40,9 +68,13 @@ pub struct Reference {
 pub(super) fn parse(source: &str) -> Result<(IdedExpr, Vec<Reference>), SyntaxError> {
     let mut tree = ENV.parser().parse(source).map_err(|errors| {
         let Some(error) = errors.errors.first() else { return SyntaxError::new("not an expression", "") };
-        let [line, column] = [error.pos.0, error.pos.1].map(|from_one| usize::try_from(from_one - 1).unwrap_or(0));
+        let [line, column] =
+            [error.pos.0, error.pos.1].map(|from_one| usize::try_from(from_one - 1).unwrap_or(0));
         let rest: String = source.lines().nth(line).unwrap_or_default().chars().skip(column).collect();
-        SyntaxError::new(format!("not a valid expression: {}", error.msg.trim_start_matches("Syntax error: ")), rest.trim())
+        SyntaxError::new(
+            format!("not a valid expression: {}", error.msg.trim_start_matches("Syntax error: ")),
+            rest.trim(),
+        )
     })?;
     let mut walk = Walk::default();
     walk.visit(&mut tree)?;
@@ -60,7 +92,8 @@ impl Walk {
     fn visit(&mut self, node: &mut IdedExpr) -> Result<(), SyntaxError> {
         if let Some(reference) = selection(&node.expr) {
             let is_type = reference.path.is_empty() && ENV.types().find_type(&reference.variable).is_some();
-            if !is_type && !self.bound.contains(&reference.variable) && !self.references.contains(&reference) {
+            if !is_type && !self.bound.contains(&reference.variable) && !self.references.contains(&reference)
+            {
                 self.references.push(reference);
             }
             return Ok(());
@@ -70,21 +103,32 @@ impl Walk {
             Expr::Select(select) => self.visit(&mut select.operand),
             Expr::List(list) => list.elements.iter_mut().try_for_each(|element| self.visit(element)),
             Expr::Map(map) => map.entries.iter_mut().try_for_each(|entry| match &mut entry.expr {
-                EntryExpr::MapEntry(entry) => self.visit(&mut entry.key).and_then(|()| self.visit(&mut entry.value)),
+                EntryExpr::MapEntry(entry) => {
+                    self.visit(&mut entry.key).and_then(|()| self.visit(&mut entry.value))
+                }
                 EntryExpr::StructField(field) => self.visit(&mut field.value),
             }),
             Expr::Comprehension(comprehension) => {
                 self.visit(&mut comprehension.iter_range)?;
                 self.visit(&mut comprehension.accu_init)?;
                 let outer = self.bound.len();
-                self.bound.extend([&comprehension.iter_var, &comprehension.accu_var].into_iter().chain(&comprehension.iter_var2).cloned());
-                for part in [&mut comprehension.loop_cond, &mut comprehension.loop_step, &mut comprehension.result] {
+                self.bound.extend(
+                    [&comprehension.iter_var, &comprehension.accu_var]
+                        .into_iter()
+                        .chain(&comprehension.iter_var2)
+                        .cloned(),
+                );
+                for part in
+                    [&mut comprehension.loop_cond, &mut comprehension.loop_step, &mut comprehension.result]
+                {
                     self.visit(part)?;
                 }
                 self.bound.truncate(outer);
                 Ok(())
             }
-            Expr::Struct(message) => Err(SyntaxError::new("messages are not supported; write a map", &message.type_name)),
+            Expr::Struct(message) => {
+                Err(SyntaxError::new("messages are not supported; write a map", &message.type_name))
+            }
             Expr::Ident(_) | Expr::Literal(_) | Expr::Unspecified => Ok(()),
         }
     }
@@ -97,15 +141,24 @@ impl Walk {
         );
         if name.chars().all(char::is_alphanumeric) && !in_namespace && ENV.function(name).is_none() {
             let did_you_mean = stipule_schema::did_you_mean(name, COMMON_FUNCTIONS);
-            return Err(SyntaxError { did_you_mean, ..SyntaxError::new(format!("unknown function `{name}`"), name) });
+            return Err(SyntaxError {
+                did_you_mean,
+                ..SyntaxError::new(format!("unknown function `{name}`"), name)
+            });
         }
         // A macro grows its result in place, which only the built-in `+` can do.
         let accumulates = matches!(call.args.first().map(|arg| &arg.expr), Some(Expr::Ident(name)) if name.starts_with('@'));
         if let Some((_, ours, _)) = OPERATORS.iter().find(|(theirs, ..)| theirs == name && !accumulates) {
             call.func_name = (*ours).to_owned();
-        } else if let ("matches", Some(pattern)) = (name.as_str(), call.args.last().and_then(|arg| literal(&arg.expr))) {
-            let reason = |error: regex::Error| error.to_string().lines().last().unwrap_or_default().replace("error: ", "");
-            functions::precompile(pattern).map_err(|error| SyntaxError::new(format!("not a valid pattern: {}", reason(error)), pattern))?;
+        } else if let ("matches", Some(pattern)) =
+            (name.as_str(), call.args.last().and_then(|arg| literal(&arg.expr)))
+        {
+            let reason = |error: regex::Error| {
+                error.to_string().lines().last().unwrap_or_default().replace("error: ", "")
+            };
+            functions::precompile(pattern).map_err(|error| {
+                SyntaxError::new(format!("not a valid pattern: {}", reason(error)), pattern)
+            })?;
             call.func_name = MATCHES_LITERAL.to_owned();
             call.args.splice(..0, call.target.take().map(|target| *target));
         }
@@ -119,7 +172,10 @@ fn selection(expr: &Expr) -> Option<Reference> {
     let (operand, name) = match expr {
         Expr::Ident(variable) => return Some(Reference { variable: variable.clone(), path: Vec::new() }),
         Expr::Select(select) => (&*select.operand, select.field.as_str()),
-        Expr::Call(call) if [operators::INDEX, operators::OPT_INDEX, operators::OPT_SELECT].contains(&call.func_name.as_str()) => {
+        Expr::Call(call)
+            if [operators::INDEX, operators::OPT_INDEX, operators::OPT_SELECT]
+                .contains(&call.func_name.as_str()) =>
+        {
             (call.args.first()?, literal(&call.args.get(1)?.expr)?)
         }
         _ => return None,

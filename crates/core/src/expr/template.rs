@@ -24,9 +24,14 @@ impl Template {
             }
             // The expression may hold braces of its own, so it ends at the first one where it parses.
             let mut attempts = after.match_indices('}').filter_map(|(end, _)| {
-                Some(Expr::compile(after.get(..end)?).map(|expr| (expr, after.get(end + 1..).unwrap_or_default())))
+                Some(
+                    Expr::compile(after.get(..end)?)
+                        .map(|expr| (expr, after.get(end + 1..).unwrap_or_default())),
+                )
             });
-            let first = attempts.next().unwrap_or_else(|| Err(SyntaxError::new("this `{` is never closed; write `{{` for a brace", "{")));
+            let first = attempts.next().unwrap_or_else(|| {
+                Err(SyntaxError::new("this `{` is never closed; write `{{` for a brace", "{"))
+            });
             let (expr, after) = first.or_else(|error| attempts.find_map(Result::ok).ok_or(error))?;
             parts.push((std::mem::take(&mut text), expr));
             rest = after;
@@ -43,7 +48,10 @@ impl Template {
     pub fn render(&self, scope: &Scope) -> String {
         let mut message = String::new();
         for (text, expr) in &self.parts {
-            message.extend([text.as_str(), &stipule_schema::clipped(expr.text(scope).as_deref().unwrap_or("?"), MAX_QUOTED)]);
+            message.extend([
+                text.as_str(),
+                &stipule_schema::clipped(expr.text(scope).as_deref().unwrap_or("?"), MAX_QUOTED),
+            ]);
         }
         message + &self.tail
     }

@@ -7,8 +7,8 @@ use std::collections::HashMap;
 use cel::ExecutionError;
 use cel::common::traits::Comparer;
 use cel::common::types::{
-    CelBool, CelDouble, CelDuration, CelInt, CelList, CelMap, CelMapKey, CelNull, CelOptional, CelString, CelTimestamp,
-    CelUInt, DOUBLE_TYPE, Type,
+    CelBool, CelDouble, CelDuration, CelInt, CelList, CelMap, CelMapKey, CelNull, CelOptional, CelString,
+    CelTimestamp, CelUInt, DOUBLE_TYPE, Type,
 };
 use cel::common::value::{StaticVal, Val};
 use chrono::SecondsFormat;
@@ -25,7 +25,8 @@ pub(super) fn from_json(json: &Json<'_>) -> Box<dyn Val> {
         Json::String(text) => Box::new(CelString::from(text.to_string())),
         Json::Array(items) => Box::new(CelList::from(items.iter().map(from_json).collect::<Vec<_>>())),
         Json::Object(members) => {
-            let members = members.iter().map(|(name, value)| (CelMapKey::from(name.to_string()), from_json(value)));
+            let members =
+                members.iter().map(|(name, value)| (CelMapKey::from(name.to_string()), from_json(value)));
             Box::new(CelMap::from(members.collect::<HashMap<_, _>>()))
         }
     }
@@ -36,7 +37,9 @@ fn from_number(number: &Number<'_>) -> Box<dyn Val> {
     match (nearest.as_i64(), nearest.as_u64(), nearest.as_f64().unwrap_or_default()) {
         (Some(int), ..) => Box::new(CelInt::from(int)),
         (_, Some(uint), _) => Box::new(CelUInt::from(uint)),
-        (.., nearest) if nearest.abs() >= EXACT_IN_A_DOUBLE => Box::new(Huge { digits: number.canonical(), nearest }),
+        (.., nearest) if nearest.abs() >= EXACT_IN_A_DOUBLE => {
+            Box::new(Huge { digits: number.canonical(), nearest })
+        }
         (.., double) => Box::new(CelDouble::from(double)),
     }
 }
@@ -95,14 +98,22 @@ pub(super) fn to_json(value: &dyn Val) -> Result<Json<'static>, String> {
         number((*int.inner()).into())
     } else if let Some(double) = value.downcast_ref::<CelDouble>().map(|double| *double.inner()) {
         // Typed servers refuse `20.0` for an integer.
-        let whole = (double.fract() == 0.0 && double.abs() < EXACT_IN_A_DOUBLE).then(|| (double as i64).into());
-        number(whole.or_else(|| serde_json::Number::from_f64(double)).ok_or("the result is not a finite number")?)
+        let whole =
+            (double.fract() == 0.0 && double.abs() < EXACT_IN_A_DOUBLE).then(|| (double as i64).into());
+        number(
+            whole
+                .or_else(|| serde_json::Number::from_f64(double))
+                .ok_or("the result is not a finite number")?,
+        )
     } else if let Some(boolean) = value.downcast_ref::<CelBool>() {
         Ok(Json::Bool(*boolean.inner()))
     } else if let Some(list) = value.downcast_ref::<CelList>() {
         list.inner().iter().map(|item| to_json(&**item)).collect::<Result<_, _>>().map(Json::Array)
     } else if let Some(map) = value.downcast_ref::<CelMap>() {
-        let members = map.inner().iter().map(|(key, value)| Ok((key_text(to_json(key.inner())?).into(), to_json(&**value)?)));
+        let members = map
+            .inner()
+            .iter()
+            .map(|(key, value)| Ok((key_text(to_json(key.inner())?).into(), to_json(&**value)?)));
         let mut members: stipule_json::Members<'_> = members.collect::<Result<_, String>>()?;
         members.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         Ok(Json::Object(members))
@@ -130,5 +141,3 @@ pub(crate) fn key_text(value: Json<'_>) -> String {
         other => other.canonical(),
     }
 }
-
-

@@ -30,7 +30,13 @@ impl Findings {
     }
 
     /// `seen` has what each level saw, innermost first.
-    pub fn gather(call: &Call, ticket: &Ticket, seen: &[(Scope, ToolResult, Status)], verdict: &mut Verdict, now: Time) -> Result<Self, Breach> {
+    pub fn gather(
+        call: &Call,
+        ticket: &Ticket,
+        seen: &[(Scope, ToolResult, Status)],
+        verdict: &mut Verdict,
+        now: Time,
+    ) -> Result<Self, Breach> {
         let mut findings = Self::default();
         let mut facts = IndexMap::new();
         for (rules, (scope, result, status)) in call.plan.rules().rev().zip(seen) {
@@ -38,7 +44,9 @@ impl Findings {
             for rule in &rules.establishes {
                 let mut shown = Vec::new();
                 if rule.is_met_by(status) {
-                    shown = rule.show(call, ticket, scope, &|| Some(result.value()), now).map_err(Breach::of(&rule.id))?;
+                    shown = rule
+                        .show(call, ticket, scope, &|| Some(result.value()), now)
+                        .map_err(Breach::of(&rule.id))?;
                 }
                 if !shown.is_empty() {
                     verdict.rules.push(rule.id.clone());
@@ -60,13 +68,19 @@ impl Findings {
         }
         self.withdrawn.sort_unstable();
         self.withdrawn.dedup();
-        self.withdrawn.retain(|(name, key)| !self.facts.iter().any(|fact| fact.name == *name && fact.key == *key));
+        self.withdrawn
+            .retain(|(name, key)| !self.facts.iter().any(|fact| fact.name == *name && fact.key == *key));
     }
 
     fn withdraw(&mut self, rule: &Establish, scope: &Scope) {
         // A call that its arguments alone rule out was never a read of this fact.
-        let is_beside_the_point = rule.when.as_ref().is_some_and(|when| !reads_result(when) && matches!(when.holds(scope), Ok(false)));
-        if let (None, Some(Ok(keys)), false) = (&rule.each, rule.key.as_ref().map(|key| key.keys(scope)), is_beside_the_point) {
+        let is_beside_the_point = rule
+            .when
+            .as_ref()
+            .is_some_and(|when| !reads_result(when) && matches!(when.holds(scope), Ok(false)));
+        if let (None, Some(Ok(keys)), false) =
+            (&rule.each, rule.key.as_ref().map(|key| key.keys(scope)), is_beside_the_point)
+        {
             self.withdrawn.extend(keys.as_slice().iter().map(|key| (rule.fact.clone(), key.clone())));
         }
     }
@@ -78,17 +92,27 @@ fn reads_result(expr: &Expr) -> bool {
 
 impl Establish {
     fn is_met_by(&self, status: Status) -> bool {
-        self.statuses.contains(&status) || (status == Status::Partial && self.each.is_some() && self.statuses.contains(&Status::Ok))
+        self.statuses.contains(&status)
+            || (status == Status::Partial && self.each.is_some() && self.statuses.contains(&Status::Ok))
     }
 
     /// The facts that it establishes in `scope`. `result` gives the default value.
-    fn show(&self, call: &Call, ticket: &Ticket, scope: &Scope, result: &dyn Fn() -> Option<Raw>, now: Time) -> Result<Vec<Fact>, EvalError> {
+    fn show(
+        &self,
+        call: &Call,
+        ticket: &Ticket,
+        scope: &Scope,
+        result: &dyn Fn() -> Option<Raw>,
+        now: Time,
+    ) -> Result<Vec<Fact>, EvalError> {
         let holds = |scope: &Scope| self.when.as_ref().map_or(Ok(true), |when| when.holds(scope));
         // A condition that is not about the item may be what makes `each` safe to evaluate.
         if self.when.as_ref().is_some_and(|when| !when.reads("item")) && !holds(scope)? {
             return Ok(Vec::new());
         }
-        let items = self.each.as_ref().map_or(Ok(vec![None]), |each| each.items(scope).map(|items| items.into_iter().map(Some).collect()))?;
+        let items = self.each.as_ref().map_or(Ok(vec![None]), |each| {
+            each.items(scope).map(|items| items.into_iter().map(Some).collect())
+        })?;
         let (mut facts, mut scope) = (Vec::new(), scope.clone());
         for (index, item) in items.into_iter().enumerate() {
             if let Some(item) = &item {
@@ -102,17 +126,22 @@ impl Establish {
                 None if item.is_some() => vec![format!("{}.{index}", ticket.receipt(call))],
                 None => vec![ticket.receipt(call).0],
             };
-            let value = self.value.as_ref().map(|value| value.json(&scope)).transpose()?.or(item).or_else(result);
+            let value =
+                self.value.as_ref().map(|value| value.json(&scope)).transpose()?.or(item).or_else(result);
             facts.extend(keys.into_iter().map(|key| self.fact(call, ticket, key, value.clone(), now)));
         }
         Ok(facts)
     }
 
     fn fact(&self, call: &Call, ticket: &Ticket, key: String, value: Option<Raw>, now: Time) -> Fact {
-        let value = value.filter(|value| value.json().len() <= MAX_UNREAD_VALUE || call.catalog.fact_use(&self.fact).is_read);
+        let value = value.filter(|value| {
+            value.json().len() <= MAX_UNREAD_VALUE || call.catalog.fact_use(&self.fact).is_read
+        });
         // A write had its resource to itself until it closed. Any other fact is as old as the call.
         let resource = |key| crate::state::keys::resource(&self.fact, key);
-        let held = |resources: &[String]| resources.contains(&resource(Some(&key))) || resources.contains(&resource(None));
+        let held = |resources: &[String]| {
+            resources.contains(&resource(Some(&key))) || resources.contains(&resource(None))
+        };
         let seen = ticket.seen.filter(|_| !ticket.write.as_ref().is_some_and(|write| held(&write.resources)));
         let fact = Fact::new(&self.fact, key, value, call.plan.name(), ticket.receipt(call), now);
         Fact { seen, bound: ticket.bound.clone(), live_until: self.ttl.map(|ttl| now + ttl), ..fact }
@@ -122,7 +151,11 @@ impl Establish {
 /// What a write establishes if it turns out to be done with no usable result. Where that cannot be
 /// told from its arguments, a fact with no value stands in, so that a tally fails closed.
 pub(crate) fn presumed_facts(call: &Call, ticket: &Ticket, now: Time) -> Vec<Fact> {
-    let rules = call.plan.rules().zip(&ticket.scopes).flat_map(|(rules, scope)| rules.establishes.iter().map(move |rule| (rule, scope)));
+    let rules = call
+        .plan
+        .rules()
+        .zip(&ticket.scopes)
+        .flat_map(|(rules, scope)| rules.establishes.iter().map(move |rule| (rule, scope)));
     let facts = rules.filter(|(rule, _)| rule.is_met_by(Status::Ok)).flat_map(|(rule, scope)| {
         rule.show(call, ticket, scope, &|| None, now).unwrap_or_else(|_| {
             let value = rule.value.as_ref().and_then(|value| value.json(scope).ok());

@@ -58,11 +58,20 @@ struct Reading<'a> {
 }
 
 impl Call {
-    pub(super) fn read_result(&self, ticket: &Ticket, result: ToolResult, source: Source, now: Time) -> Judgement {
+    pub(super) fn read_result(
+        &self,
+        ticket: &Ticket,
+        result: ToolResult,
+        source: Source,
+        now: Time,
+    ) -> Judgement {
         let failed = result.is_error();
         let verdict = self.verdict(ticket, if failed { Status::ToolError } else { Status::Ok });
-        let mut reading = Reading { call: self, result, verdict, named: None, seen: Vec::new(), observed: Vec::new() };
-        let findings = reading.through_levels(ticket).and_then(|()| Findings::gather(self, ticket, &reading.seen, &mut reading.verdict, now));
+        let mut reading =
+            Reading { call: self, result, verdict, named: None, seen: Vec::new(), observed: Vec::new() };
+        let findings = reading
+            .through_levels(ticket)
+            .and_then(|()| Findings::gather(self, ticket, &reading.seen, &mut reading.verdict, now));
 
         let is_named = reading.named.is_some();
         let effected = match source {
@@ -77,11 +86,15 @@ impl Call {
         let observed = std::mem::take(&mut reading.observed);
         let (answer, findings) = match findings {
             _ if effected == Effected::Unknown && self.is_once() && !is_named => {
-                return self.lost(ticket, &format!("it failed with: {}", stipule_schema::clipped(&reading.result.shown(), 2000)));
+                return self.lost(
+                    ticket,
+                    &format!("it failed with: {}", stipule_schema::clipped(&reading.result.shown(), 2000)),
+                );
             }
             Ok(findings) => (reading.into_answer(), findings),
             Err(Breach(rule, detail)) => {
-                let verdict = Verdict { detail: Some(detail), ..self.verdict(ticket, Status::Internal).by(&rule) };
+                let verdict =
+                    Verdict { detail: Some(detail), ..self.verdict(ticket, Status::Internal).by(&rule) };
                 (Answer::saying(self.plan.name(), verdict), Findings::default())
             }
         };
@@ -98,7 +111,8 @@ impl Reading<'_> {
             if self.named.is_none() {
                 self.name_error(level, &scope)?;
             }
-            let before = if level.rules.establishes.is_empty() { ToolResult::default() } else { self.result.clone() };
+            let before =
+                if level.rules.establishes.is_empty() { ToolResult::default() } else { self.result.clone() };
             if !self.verdict.status.is_error() {
                 if self.seen.is_empty() {
                     self.check_output_schema()?;
@@ -122,11 +136,16 @@ impl Reading<'_> {
                 Err(_) if self.result.is_error() => continue,
                 Err(error) => return Err(Breach::of(&rule.id)(error)),
             }
-            let message = message.as_ref().map_or_else(|| self.result.shown(), |message| message.render(scope));
-            let seconds = retry_after.as_ref().and_then(|expr| expr.text(scope).ok()?.trim_end_matches('s').parse().ok());
+            let message =
+                message.as_ref().map_or_else(|| self.result.shown(), |message| message.render(scope));
+            let seconds = retry_after
+                .as_ref()
+                .and_then(|expr| expr.text(scope).ok()?.trim_end_matches('s').parse().ok());
             let wait = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-            let problem = Problem { field: field.clone(), ..Problem::new(stipule_schema::clipped(&message, 2000)) };
-            let verdict = Verdict { status: *status, ..self.verdict.clone() }.with_problems([problem]).by(&rule.id);
+            let problem =
+                Problem { field: field.clone(), ..Problem::new(stipule_schema::clipped(&message, 2000)) };
+            let verdict =
+                Verdict { status: *status, ..self.verdict.clone() }.with_problems([problem]).by(&rule.id);
             self.verdict = wait.into_iter().fold(verdict, Verdict::with_retry_after);
             self.named = Some(message);
             break;
@@ -140,12 +159,18 @@ impl Reading<'_> {
             Some(Ok(tree)) if schema.accepts(&tree) => return Ok(()),
             Some(Ok(tree)) => {
                 let problems = schema.problems_up_to(&tree, 3).into_iter();
-                problems.map(|problem| format!("{} {}", problem.field.unwrap_or_default(), problem.reason)).collect::<Vec<_>>().join("; ")
+                problems
+                    .map(|problem| format!("{} {}", problem.field.unwrap_or_default(), problem.reason))
+                    .collect::<Vec<_>>()
+                    .join("; ")
             }
             Some(Err(error)) => format!("{} {error}", error.at),
             None => "there is no `structuredContent`".to_owned(),
         };
-        let (rule, detail) = (format!("{}.outputSchema", self.call.plan.name()).into(), format!("the result breaks its schema: {detail}"));
+        let (rule, detail) = (
+            format!("{}.outputSchema", self.call.plan.name()).into(),
+            format!("the result breaks its schema: {detail}"),
+        );
         if self.call.catalog.contract().file.mode == Mode::Enforce {
             return Err(Breach(rule, detail));
         }
@@ -156,7 +181,10 @@ impl Reading<'_> {
         let holds = |rule: &Rule| rule.expr.holds(scope).map_err(Breach::of(&rule.id));
         for (rule, note) in &level.rules.ensures {
             if !holds(rule)? {
-                return Err(Breach(rule.id.clone(), note.clone().unwrap_or_else(|| format!("`{}` does not hold", rule.expr.source()))));
+                return Err(Breach(
+                    rule.id.clone(),
+                    note.clone().unwrap_or_else(|| format!("`{}` does not hold", rule.expr.source())),
+                ));
             }
         }
         // An empty page of a longer answer is partial, not empty.
@@ -176,8 +204,14 @@ impl Reading<'_> {
             None => return Ok(()),
             Some(Returns::Value(rule)) => (&rule.id, rule.expr.json(scope)),
             Some(Returns::Members(id, members)) => {
-                let members = members.iter().map(|(name, expr)| Ok((name.as_str().into(), expr.json(scope)?)));
-                (id, members.collect::<Result<Vec<_>, _>>().map(|members| Object::from_distinct(members).into()))
+                let members =
+                    members.iter().map(|(name, expr)| Ok((name.as_str().into(), expr.json(scope)?)));
+                (
+                    id,
+                    members
+                        .collect::<Result<Vec<_>, _>>()
+                        .map(|members| Object::from_distinct(members).into()),
+                )
             }
         };
         self.result = ToolResult::from_value(value.map_err(Breach::of(id))?);

@@ -50,9 +50,28 @@ pub struct Fact {
 }
 
 impl Fact {
-    pub(crate) fn new(name: &str, key: String, value: Option<Raw>, tool: &str, receipt: Receipt, at: Time) -> Self {
+    pub(crate) fn new(
+        name: &str,
+        key: String,
+        value: Option<Raw>,
+        tool: &str,
+        receipt: Receipt,
+        at: Time,
+    ) -> Self {
         let (name, tool) = (name.to_owned(), tool.to_owned());
-        Self { name, key, value, tool, receipt, at, bound: Vec::new(), seen: None, live_until: None, withdrawn: false, by_error: false }
+        Self {
+            name,
+            key,
+            value,
+            tool,
+            receipt,
+            at,
+            bound: Vec::new(),
+            seen: None,
+            live_until: None,
+            withdrawn: false,
+            by_error: false,
+        }
     }
 }
 
@@ -74,8 +93,6 @@ impl Standing {
     pub fn into_live(self) -> Option<Fact> {
         if let Self::Live(fact) = self { Some(fact) } else { None }
     }
-
-    
 }
 
 pub(crate) fn look_up(txn: &mut Txn<'_>, task: &str, name: &str, key: &str) -> Result<Standing, StartAgain> {
@@ -83,10 +100,18 @@ pub(crate) fn look_up(txn: &mut Txn<'_>, task: &str, name: &str, key: &str) -> R
     judge(txn, name, key, fact)
 }
 
-fn judge(txn: &mut Txn<'_>, name: &str, key: &str, fact: Option<Stored<Fact>>) -> Result<Standing, StartAgain> {
+fn judge(
+    txn: &mut Txn<'_>,
+    name: &str,
+    key: &str,
+    fact: Option<Stored<Fact>>,
+) -> Result<Standing, StartAgain> {
     let (one, all) = (keys::resource(name, Some(key)), keys::resource(name, None));
     let changed = txn.version(&one).max(txn.version(&all));
-    let holders = [locks::blocker(txn, &keys::lock(&one), Access::Shared)?, locks::blocker(txn, &keys::lock(&all), Access::Shared)?];
+    let holders = [
+        locks::blocker(txn, &keys::lock(&one), Access::Shared)?,
+        locks::blocker(txn, &keys::lock(&all), Access::Shared)?,
+    ];
     if let Some(write) = holders.into_iter().flatten().next() {
         return Ok(Standing::Held(write, fact.map(|stored| stored.value)));
     }
@@ -104,7 +129,9 @@ fn judge(txn: &mut Txn<'_>, name: &str, key: &str, fact: Option<Stored<Fact>>) -
 
 fn judge_range(txn: &mut Txn<'_>, prefix: String, limit: usize) -> Result<(Vec<Standing>, bool), StartAgain> {
     let (facts, more) = txn.scan_up_to::<Fact>(prefix, limit);
-    let standings = facts.into_iter().map(|fact| judge(txn, &fact.value.name.clone(), &fact.value.key.clone(), Some(fact)));
+    let standings = facts
+        .into_iter()
+        .map(|fact| judge(txn, &fact.value.name.clone(), &fact.value.key.clone(), Some(fact)));
     Ok((standings.collect::<Result<_, _>>()?, more))
 }
 
@@ -125,12 +152,14 @@ pub(crate) fn all_live(txn: &mut Txn<'_>, task: &str) -> Result<Vec<Fact>, Start
 pub(crate) fn any_live(txn: &mut Txn<'_>, task: &str, name: &str) -> Result<bool, StartAgain> {
     let is_live = |standing: &Standing| matches!(standing, Standing::Live(_));
     let (first, more) = judge_range(txn, keys::facts(task, name), GLANCE)?;
-    Ok(first.iter().any(is_live) || (more && !txn.is_rehearsal() && of_kind(txn, task, name)?.iter().any(is_live)))
+    Ok(first.iter().any(is_live)
+        || (more && !txn.is_rehearsal() && of_kind(txn, task, name)?.iter().any(is_live)))
 }
 
 /// Facts as expressions see them: a map by key.
 pub(crate) fn by_key(facts: impl IntoIterator<Item = Fact>) -> Raw {
-    Object::from_distinct(facts.into_iter().map(|fact| (fact.key.into(), fact.value.unwrap_or(Raw::NULL)))).into()
+    Object::from_distinct(facts.into_iter().map(|fact| (fact.key.into(), fact.value.unwrap_or(Raw::NULL))))
+        .into()
 }
 
 /// Stores a fact, unless a read that began later has already done so.
@@ -148,6 +177,10 @@ pub(crate) fn establish(txn: &mut Txn<'_>, task: &str, fact: &Fact) {
 pub(crate) fn withdraw(txn: &mut Txn<'_>, task: &str, name: &str, key: &str, seen: Version) {
     if let Some(fact) = txn.value::<Fact>(&keys::fact(task, name, key)) {
         let seen = Some(fact.seen.unwrap_or(0).max(seen));
-        txn.put(keys::fact(task, name, key), &Fact { withdrawn: true, seen, ..fact }, Some(txn.now + MAX_AGE));
+        txn.put(
+            keys::fact(task, name, key),
+            &Fact { withdrawn: true, seen, ..fact },
+            Some(txn.now + MAX_AGE),
+        );
     }
 }

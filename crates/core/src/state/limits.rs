@@ -22,7 +22,8 @@ fn window(txn: &mut Txn<'_>, key: &str, rate: &Rate) -> Window {
 pub(crate) fn wait(txn: &mut Txn<'_>, caller: &str, tool: &str, rate: &Rate) -> Option<Duration> {
     let window = window(txn, &keys::rate(caller, tool), rate);
     let (oldest, _) = window.first()?;
-    (window.iter().map(|(_, calls)| calls).sum::<u64>() >= rate.calls).then(|| *oldest + rate.period - txn.now)
+    (window.iter().map(|(_, calls)| calls).sum::<u64>() >= rate.calls)
+        .then(|| *oldest + rate.period - txn.now)
 }
 
 pub(crate) fn count(txn: &mut Txn<'_>, caller: &str, tool: &str, rate: &Rate) {
@@ -30,7 +31,9 @@ pub(crate) fn count(txn: &mut Txn<'_>, caller: &str, tool: &str, rate: &Rate) {
     let mut window = window(txn, &key, rate);
     let slot = |time: Time| (time - Time(0)).as_nanos() / (rate.period / SLOTS).as_nanos().max(1);
     match window.last_mut() {
-        Some((latest, calls)) if slot(*latest) >= slot(txn.now) => (*latest, *calls) = (txn.now.max(*latest), *calls + 1),
+        Some((latest, calls)) if slot(*latest) >= slot(txn.now) => {
+            (*latest, *calls) = (txn.now.max(*latest), *calls + 1)
+        }
         _ => window.push((txn.now, 1)),
     }
     txn.put(key, &window, Some(txn.now + rate.period));

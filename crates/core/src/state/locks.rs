@@ -22,12 +22,24 @@ struct Lock {
 }
 
 /// The write that stands in the way of `access`. An unknown one comes first, since waiting will not clear it.
-pub(crate) fn blocker(txn: &mut Txn<'_>, lock: &str, access: Access) -> Result<Option<Box<OpenWrite>>, StartAgain> {
-    let Some(lock) = txn.value::<Lock>(lock).filter(|lock| lock.access.max(access) == Access::Exclusive) else { return Ok(None) };
-    let holders: Vec<Option<OpenWrite>> = lock.holders.iter().map(|receipt| txn.value(&keys::open_write(receipt))).collect();
+pub(crate) fn blocker(
+    txn: &mut Txn<'_>,
+    lock: &str,
+    access: Access,
+) -> Result<Option<Box<OpenWrite>>, StartAgain> {
+    let Some(lock) = txn.value::<Lock>(lock).filter(|lock| lock.access.max(access) == Access::Exclusive)
+    else {
+        return Ok(None);
+    };
+    let holders: Vec<Option<OpenWrite>> =
+        lock.holders.iter().map(|receipt| txn.value(&keys::open_write(receipt))).collect();
     // A holder is gone if it finished between two loads.
-    let Some(holders) = holders.into_iter().collect::<Option<Vec<_>>>() else { return Err(txn.start_again()) };
-    let Some(write) = holders.into_iter().max_by_key(|write| write.is_unknown(txn.now)) else { return Ok(None) };
+    let Some(holders) = holders.into_iter().collect::<Option<Vec<_>>>() else {
+        return Err(txn.start_again());
+    };
+    let Some(write) = holders.into_iter().max_by_key(|write| write.is_unknown(txn.now)) else {
+        return Ok(None);
+    };
     if write.is_unknown(txn.now) && !write.once {
         // Its gateway is gone. It may be repeated, so all that matters is that it may have changed things.
         writes::close(txn, &write, Fate::Unknown);
@@ -44,7 +56,8 @@ pub(crate) fn take(txn: &mut Txn<'_>, key: Key, access: Access, receipt: &Receip
 }
 
 pub(crate) fn release(txn: &mut Txn<'_>, key: &Key, access: Access, receipt: &Receipt) {
-    let mut lock = if access == Access::Shared { txn.value::<Lock>(key).unwrap_or_default() } else { Lock::default() };
+    let mut lock =
+        if access == Access::Shared { txn.value::<Lock>(key).unwrap_or_default() } else { Lock::default() };
     lock.holders.retain(|holder| holder != receipt);
     if lock.holders.is_empty() { txn.delete(key.clone()) } else { txn.put(key.clone(), &lock, None) }
 }

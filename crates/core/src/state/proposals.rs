@@ -77,9 +77,13 @@ impl Proposal {
     /// Records the decision of `by`. An approval can be withdrawn until it is spent.
     pub fn decide(txn: &mut Txn<'_>, id: &str, decision: Decided, by: &str) -> Result<Self, DecideError> {
         let start = id.get(1..=KEY_IN_ID).ok_or(DecideError::NotWaiting)?;
-        let found = txn.scan::<Self>([keys::PROPOSALS, start].concat()).into_iter().find(|proposal| proposal.id == id);
+        let found = txn
+            .scan::<Self>([keys::PROPOSALS, start].concat())
+            .into_iter()
+            .find(|proposal| proposal.id == id);
         // Read again by its key, so that the commit fails if it has been spent meanwhile.
-        let current = found.and_then(|found| txn.value::<Self>(&found.key)).filter(|proposal| proposal.id == id);
+        let current =
+            found.and_then(|found| txn.value::<Self>(&found.key)).filter(|proposal| proposal.id == id);
         let proposal = match current.ok_or(DecideError::NotWaiting)? {
             proposal if proposal.decided == Some(decision) => return Ok(proposal),
             Self { decided: Some(Decided::Denied), .. } => return Err(DecideError::Denied),
@@ -100,6 +104,10 @@ impl Proposal {
     }
 
     pub(crate) fn store(&self, txn: &mut Txn<'_>) {
-        txn.put(self.key.clone(), self, Some(self.at + if self.decided.is_some() { DECISION_LASTS } else { PROPOSAL_LASTS }));
+        txn.put(
+            self.key.clone(),
+            self,
+            Some(self.at + if self.decided.is_some() { DECISION_LASTS } else { PROPOSAL_LASTS }),
+        );
     }
 }

@@ -70,7 +70,13 @@ impl Session {
 
     /// The start of a line for the journal.
     pub fn entry(&self, event: Event, tool: &str) -> Entry {
-        Entry { event, tool: tool.to_owned(), caller: self.caller.id.clone(), task: self.task.label(), ..Entry::default() }
+        Entry {
+            event,
+            tool: tool.to_owned(),
+            caller: self.caller.id.clone(),
+            task: self.task.label(),
+            ..Entry::default()
+        }
     }
 
     pub(crate) fn key(&self) -> &str {
@@ -87,7 +93,11 @@ impl Session {
     }
 
     /// Keeps the task alive, with `change` made. Its row is rewritten only if that says something new.
-    pub(crate) fn update(&self, txn: &mut Txn<'_>, change: impl FnOnce(&mut Record)) -> Result<Record, StartAgain> {
+    pub(crate) fn update(
+        &self,
+        txn: &mut Txn<'_>,
+        change: impl FnOnce(&mut Record),
+    ) -> Result<Record, StartAgain> {
         let before = self.open(txn)?;
         let mut record = before.clone().unwrap_or_default();
         change(&mut record);
@@ -100,7 +110,8 @@ impl Session {
 
     /// Gives the task its outcomes, in order, and starts on the first.
     pub fn set_outcomes(&self, txn: &mut Txn<'_>, outcomes: &[String]) {
-        let _ = self.update(txn, |record| (record.outcomes, record.finished) = (Some(outcomes.to_vec()), Vec::new()));
+        let _ = self
+            .update(txn, |record| (record.outcomes, record.finished) = (Some(outcomes.to_vec()), Vec::new()));
     }
 
     /// Notes a message of the user's, if any rule will ask.
@@ -108,10 +119,17 @@ impl Session {
         if catalog.reads_user
             && let Ok(record) = self.update(txn, |record| record.turns += 1)
         {
-            txn.put(format!("{}{:010}", keys::messages(self.key()), record.turns), &message, Some(txn.now + facts::MAX_AGE));
+            txn.put(
+                format!("{}{:010}", keys::messages(self.key()), record.turns),
+                &message,
+                Some(txn.now + facts::MAX_AGE),
+            );
         }
         if catalog.contract().file.record {
-            txn.journal(|| Entry { recording: Some(Recording::Said(message.to_owned())), ..self.entry(Event::Recorded, "") });
+            txn.journal(|| Entry {
+                recording: Some(Recording::Said(message.to_owned())),
+                ..self.entry(Event::Recorded, "")
+            });
         }
     }
 
@@ -141,15 +159,22 @@ impl Session {
     pub fn offer(&self, txn: &mut Txn<'_>, catalog: &Catalog) -> Vec<Arc<Plan>> {
         let mut offer = || {
             let phase = self.phase(txn, catalog)?;
-            let candidates = || catalog.visible(&self.caller, txn.now).filter(|plan| plan.unusable.is_none() && phase.admits(plan));
+            let candidates = || {
+                catalog
+                    .visible(&self.caller, txn.now)
+                    .filter(|plan| plan.unusable.is_none() && phase.admits(plan))
+            };
             let candidates: Vec<&Arc<Plan>> = candidates().collect();
-            let mut missing: indexmap::IndexSet<&str> = candidates.iter().flat_map(|plan| plan.always_required()).collect();
+            let mut missing: indexmap::IndexSet<&str> =
+                candidates.iter().flat_map(|plan| plan.always_required()).collect();
             for fact in missing.clone() {
                 if self.open(txn).is_ok() && facts::any_live(txn, self.key(), fact)? {
                     missing.swap_remove(fact);
                 }
             }
-            let ready = candidates.into_iter().filter(|plan| plan.always_required().all(|fact| !missing.contains(fact)));
+            let ready = candidates
+                .into_iter()
+                .filter(|plan| plan.always_required().all(|fact| !missing.contains(fact)));
             Ok::<_, StartAgain>(ready.cloned().collect())
         };
         offer().unwrap_or_default()
@@ -173,10 +198,15 @@ impl Session {
         }
         let record = self.open(txn)?.unwrap_or_default();
         let outcomes = record.outcomes.as_deref().unwrap_or(&self.outcomes);
-        let finished = outcomes.iter().zip(&record.finished).take_while(|(wanted, done)| wanted == done).count();
-        let Some(current) = outcomes.get(finished) else { return Ok(if finished == 0 { Phase::Free } else { Phase::AllDone }) };
+        let finished =
+            outcomes.iter().zip(&record.finished).take_while(|(wanted, done)| wanted == done).count();
+        let Some(current) = outcomes.get(finished) else {
+            return Ok(if finished == 0 { Phase::Free } else { Phase::AllDone });
+        };
         // An outcome that the contract no longer has lets no write through.
-        let Some((name, outcome)) = catalog.outcomes.get_key_value(current) else { return Ok(Phase::ReadOnly) };
+        let Some((name, outcome)) = catalog.outcomes.get_key_value(current) else {
+            return Ok(Phase::ReadOnly);
+        };
         if let Some((done, reads)) = &outcome.done {
             let mut scope = Scope::default();
             self.set_context(txn, reads, &mut scope);
@@ -187,7 +217,9 @@ impl Session {
             scope.set_json("facts", Object::from_distinct(kinds.collect::<Result<Vec<_>, _>>()?).into());
             // It is not done until it can be shown to be.
             if !txn.is_rehearsal() && done.holds(&scope).unwrap_or(false) {
-                self.update(txn, |record| record.finished = outcomes.iter().take(finished + 1).cloned().collect())?;
+                self.update(txn, |record| {
+                    record.finished = outcomes.iter().take(finished + 1).cloned().collect()
+                })?;
                 return Err(txn.start_again());
             }
         }

@@ -58,8 +58,11 @@ fn gather(value: &Json<'_>, tokens: &mut HashSet<String>) {
 fn split(text: &str) -> impl Iterator<Item = String> {
     let words = text.split(|letter: char| letter.is_whitespace() || "\"()[]{}<>=;|".contains(letter));
     // A comma parts a list, unless it groups the digits of one number.
-    let is_number = |word: &str| word.split(',').skip(1).all(|group| group.bytes().take_while(u8::is_ascii_digit).count() == 3);
-    let words = words.map(trim).flat_map(move |word| word.splitn(if is_number(word) { 1 } else { usize::MAX }, ','));
+    let is_number = |word: &str| {
+        word.split(',').skip(1).all(|group| group.bytes().take_while(u8::is_ascii_digit).count() == 3)
+    };
+    let words =
+        words.map(trim).flat_map(move |word| word.splitn(if is_number(word) { 1 } else { usize::MAX }, ','));
     words.map(trim).filter(|word| !word.is_empty()).map(str::to_lowercase)
 }
 
@@ -84,7 +87,10 @@ mod tests {
 
     #[test]
     fn an_echo_of_the_arguments_is_not_a_source() {
-        let result = Tokens::of_result(&[r#"{"asked":"A-1","found":[42.0]}"#], &Json::parse(r#"{"id":"a-1"}"#).unwrap());
+        let result = Tokens::of_result(
+            &[r#"{"asked":"A-1","found":[42.0]}"#],
+            &Json::parse(r#"{"id":"a-1"}"#).unwrap(),
+        );
         assert!(result.cover("42") && !result.cover("A-1"));
     }
 }

@@ -129,7 +129,15 @@ pub struct Txn<'s> {
 impl<'s> Txn<'s> {
     /// A run over what has been loaded so far.
     pub fn new(snapshot: &'s Snapshot, now: Time) -> Self {
-        Self { snapshot, now, missing: None, read: Vec::new(), batch: Batch::default(), again: false, corrupt: None }
+        Self {
+            snapshot,
+            now,
+            missing: None,
+            read: Vec::new(),
+            batch: Batch::default(),
+            again: false,
+            corrupt: None,
+        }
     }
 
     /// Ends the run.
@@ -140,7 +148,8 @@ impl<'s> Txn<'s> {
         if self.batch.changes_rows() {
             self.read.sort_unstable();
             self.read.dedup();
-            self.batch.expect = self.read.into_iter().map(|(key, version)| (key.to_owned(), version)).collect();
+            self.batch.expect =
+                self.read.into_iter().map(|(key, version)| (key.to_owned(), version)).collect();
         }
         match self.corrupt {
             Some(key) => End::Corrupt(key),
@@ -197,7 +206,11 @@ impl<'s> Txn<'s> {
     }
 
     /// The rows under `prefix`, and whether `limit` cut them short. A commit does not notice if they change.
-    pub(crate) fn scan_up_to<T: DeserializeOwned>(&mut self, prefix: Key, limit: usize) -> (Vec<Stored<T>>, bool) {
+    pub(crate) fn scan_up_to<T: DeserializeOwned>(
+        &mut self,
+        prefix: Key,
+        limit: usize,
+    ) -> (Vec<Stored<T>>, bool) {
         let scan = Scan { prefix, limit };
         let Some(rows) = self.snapshot.scans.get(&scan) else {
             self.missing.get_or_insert_default().scans.push(scan);

@@ -101,6 +101,11 @@ impl OpenWrite {
         self.lease_until <= now
     }
 
+    /// Whether someone must say what became of it, should its outcome be unknown. One that may be repeated clears by itself.
+    pub fn needs_resolving(&self) -> bool {
+        self.once
+    }
+
     /// Every write that is running or unknown, oldest first.
     pub fn all(txn: &mut Txn<'_>) -> Vec<Self> {
         txn.scan(keys::OPEN_WRITES.to_owned())
@@ -108,7 +113,9 @@ impl OpenWrite {
 
     /// Extends the lease of a write that this attempt still holds.
     pub fn renew(txn: &mut Txn<'_>, receipt: &Receipt, fence: u32) {
-        if let Some(write) = txn.value::<Self>(&keys::open_write(receipt)).filter(|write| write.fence == fence) {
+        if let Some(write) =
+            txn.value::<Self>(&keys::open_write(receipt)).filter(|write| write.fence == fence)
+        {
             txn.put(keys::open_write(receipt), &Self { lease_until: txn.now + LEASE, ..write }, None);
         }
     }
@@ -171,7 +178,11 @@ pub(crate) fn close(txn: &mut Txn<'_>, write: &OpenWrite, fate: Fate<'_>) {
     match fate {
         // It keeps its locks, for as long as it takes someone to find out.
         Fate::Unknown if write.once => {
-            return txn.put(row, &OpenWrite { lease_until: write.lease_until.min(txn.now), ..write.clone() }, None);
+            return txn.put(
+                row,
+                &OpenWrite { lease_until: write.lease_until.min(txn.now), ..write.clone() },
+                None,
+            );
         }
         Fate::Unknown => raise_versions(txn, write),
         Fate::Done(answer) => record_done(txn, write, answer, |_, _| true),
@@ -185,7 +196,12 @@ pub(crate) fn close(txn: &mut Txn<'_>, write: &OpenWrite, fate: Fate<'_>) {
 }
 
 /// Records that a write happened, under each of its claims that `is_free`.
-pub(crate) fn record_done(txn: &mut Txn<'_>, write: &OpenWrite, answer: Option<&Answer>, is_free: impl Fn(&mut Txn<'_>, &str) -> bool) {
+pub(crate) fn record_done(
+    txn: &mut Txn<'_>,
+    write: &OpenWrite,
+    answer: Option<&Answer>,
+    is_free: impl Fn(&mut Txn<'_>, &str) -> bool,
+) {
     raise_versions(txn, write);
     for marker in &write.marks {
         txn.put(marker.clone(), &(), Some(txn.now + facts::MAX_AGE));
@@ -203,8 +219,11 @@ pub(crate) fn record_done(txn: &mut Txn<'_>, write: &OpenWrite, answer: Option<&
             txn.put(claim.clone(), &done, window.map(|window| txn.now + window));
         }
     }
-    let kept_for = write.claims.iter().map(|(_, window)| window.unwrap_or(facts::MAX_AGE).min(facts::MAX_AGE)).max();
-    if let Some((answer, kept_for)) = answer.filter(|answer| answer.result.0.size_hint() <= MAX_STORED_RESULT).zip(kept_for) {
+    let kept_for =
+        write.claims.iter().map(|(_, window)| window.unwrap_or(facts::MAX_AGE).min(facts::MAX_AGE)).max();
+    if let Some((answer, kept_for)) =
+        answer.filter(|answer| answer.result.0.size_hint() <= MAX_STORED_RESULT).zip(kept_for)
+    {
         txn.put(keys::result(&write.receipt), &answer.result.0, Some(txn.now + kept_for));
     }
 }

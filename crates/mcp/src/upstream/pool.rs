@@ -68,7 +68,8 @@ impl Pool {
         tcp.set_nodelay(true);
         tcp.set_keepalive(Some(Duration::from_secs(30)));
         let tls = if origin.scheme_str() == Some("https") {
-            let trusted = HttpsConnectorBuilder::new().with_provider_and_native_roots(rustls::crypto::aws_lc_rs::default_provider());
+            let trusted = HttpsConnectorBuilder::new()
+                .with_provider_and_native_roots(rustls::crypto::aws_lc_rs::default_provider());
             let trusted =
                 trusted.map_err(|error| format!("cannot load the system's certificates: {error}"))?;
             Some(trusted.https_only().enable_http1().wrap_connector(tcp.clone()))

@@ -30,6 +30,8 @@ pub struct Launch {
     pub env: Vec<(String, String)>,
     /// Its working directory.
     pub cwd: Option<PathBuf>,
+    /// Whether to discard its standard error, which it otherwise shares with the gateway.
+    pub is_quiet: bool,
 }
 
 pub(super) struct Process {
@@ -43,7 +45,11 @@ impl Process {
         let mut command = CommandWrap::with_new(&launch.program, |command| {
             // The state's address may hold a password, and a server has no business with the state.
             command.args(&launch.args).env_remove("STIPULE_STATE").envs(launch.env.iter().cloned());
-            command.stdin(Stdio::piped()).stdout(Stdio::piped());
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(if launch.is_quiet {
+                Stdio::null()
+            } else {
+                Stdio::inherit()
+            });
             if let Some(cwd) = &launch.cwd {
                 command.current_dir(cwd);
             }

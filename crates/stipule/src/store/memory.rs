@@ -23,16 +23,26 @@ struct Tables {
 
 impl Tables {
     fn under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a Key, &'a Row)> {
-        self.rows.range::<str, _>((Included(prefix), Unbounded)).take_while(move |(key, _)| key.starts_with(prefix))
+        self.rows
+            .range::<str, _>((Included(prefix), Unbounded))
+            .take_while(move |(key, _)| key.starts_with(prefix))
     }
 }
 
 impl Memory {
     pub async fn read(&self, query: Query) -> Result<Snapshot, StoreError> {
         let tables = self.0.read();
-        let rows = query.keys.into_iter().map(|key| (tables.rows.get(&key).cloned(), key)).map(|(row, key)| (key, row));
+        let rows = query
+            .keys
+            .into_iter()
+            .map(|key| (tables.rows.get(&key).cloned(), key))
+            .map(|(row, key)| (key, row));
         let scans = query.scans.into_iter().map(|scan| {
-            let rows = tables.under(&scan.prefix).take(scan.limit).map(|(key, row)| (key.clone(), row.clone())).collect();
+            let rows = tables
+                .under(&scan.prefix)
+                .take(scan.limit)
+                .map(|(key, row)| (key.clone(), row.clone()))
+                .collect();
             (scan, rows)
         });
         Ok(Snapshot { rows: rows.collect(), scans: scans.collect(), clock: Some(tables.clock) })
@@ -40,16 +50,26 @@ impl Memory {
 
     pub fn commit(&self, batch: Batch) -> bool {
         let tables = &mut *self.0.write();
-        if batch.expect.iter().any(|(key, version)| tables.rows.get(key).map_or(0, |row| row.version) != *version) {
+        if batch
+            .expect
+            .iter()
+            .any(|(key, version)| tables.rows.get(key).map_or(0, |row| row.version) != *version)
+        {
             return false;
         }
         tables.clock += 1;
         for key in batch.delete {
-            let owned: Vec<Key> = if is_owner(&key) { tables.under(&key).map(|(key, _)| key.clone()).collect() } else { vec![key] };
+            let owned: Vec<Key> = if is_owner(&key) {
+                tables.under(&key).map(|(key, _)| key.clone()).collect()
+            } else {
+                vec![key]
+            };
             owned.iter().for_each(|key| _ = tables.rows.remove(key));
         }
         for put in batch.put {
-            tables.rows.insert(put.key, Row { value: put.value, version: tables.clock, expires: put.expires });
+            tables
+                .rows
+                .insert(put.key, Row { value: put.value, version: tables.clock, expires: put.expires });
         }
         let next = tables.journal.back().map_or(1, |(number, _)| number + 1);
         tables.journal.extend((next..).zip(batch.journal));
@@ -65,6 +85,12 @@ impl Memory {
 
     pub async fn journal(&self, after: u64, limit: usize) -> Result<Vec<(u64, Raw)>, StoreError> {
         let tables = self.0.read();
-        Ok(tables.journal.iter().filter(|(number, _)| *number > after).take(limit).map(|(number, entry)| (*number, Raw::of(entry))).collect())
+        Ok(tables
+            .journal
+            .iter()
+            .filter(|(number, _)| *number > after)
+            .take(limit)
+            .map(|(number, entry)| (*number, Raw::of(entry)))
+            .collect())
     }
 }

@@ -23,7 +23,11 @@ pub(super) struct Postgres {
 
 impl Postgres {
     pub fn new(url: &str, name: &str) -> Result<Self, StoreError> {
-        Ok(Self { database: Arc::new(Database::new(url, name)?), queue: OnceLock::new(), reader: OnceLock::new() })
+        Ok(Self {
+            database: Arc::new(Database::new(url, name)?),
+            queue: OnceLock::new(),
+            reader: OnceLock::new(),
+        })
     }
 
     pub fn queue(&self) -> &Queue {
@@ -37,7 +41,9 @@ impl Postgres {
     pub async fn walk(&self, after: &str, limit: usize) -> Result<Vec<Stub>, StoreError> {
         let sql = "SELECT key, version, expires FROM stipule_rows WHERE space = $1 AND key > $2 ORDER BY key LIMIT $3";
         let rows = self.database.query(sql, &[&after.as_bytes(), &(limit as i64)]).await?;
-        let stub = |row: tokio_postgres::Row| Ok((key(&row, 0)?, number(&row, 1)?, row.try_get::<_, Option<i64>>(2)?.map(Time)));
+        let stub = |row: tokio_postgres::Row| {
+            Ok((key(&row, 0)?, number(&row, 1)?, row.try_get::<_, Option<i64>>(2)?.map(Time)))
+        };
         rows.into_iter().map(stub).collect()
     }
 

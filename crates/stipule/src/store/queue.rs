@@ -38,7 +38,9 @@ impl Queue {
 pub(super) fn reply(group: &mut Vec<Job>, outcome: Result<Vec<bool>, StoreError>) {
     for (index, job) in group.drain(..).enumerate() {
         if let Some(reply) = job.reply {
-            let _ = reply.send(outcome.as_ref().map(|committed| committed.get(index) == Some(&true)).map_err(Clone::clone));
+            let _ = reply.send(
+                outcome.as_ref().map(|committed| committed.get(index) == Some(&true)).map_err(Clone::clone),
+            );
         }
     }
 }

@@ -43,8 +43,10 @@ pub(super) struct Sqlite {
 
 impl Sqlite {
     pub fn new(folder: &Path, name: &str) -> Self {
-        let readable: String = name.chars().map(|letter| if letter.is_ascii_alphanumeric() { letter } else { '-' }).collect();
-        let readable = readable.get(readable.len().saturating_sub(40)..).unwrap_or_default().trim_matches('-');
+        let readable: String =
+            name.chars().map(|letter| if letter.is_ascii_alphanumeric() { letter } else { '-' }).collect();
+        let readable =
+            readable.get(readable.len().saturating_sub(40)..).unwrap_or_default().trim_matches('-');
         let path = folder.join(format!("{readable}-{:.16}.sqlite", blake3::hash(name.as_bytes()).to_hex()));
         Self { path, queue: OnceLock::new(), has_opened: AtomicBool::new(false), readers: Mutex::default() }
     }
@@ -57,12 +59,17 @@ impl Sqlite {
         self.queue.get_or_init(|| {
             let ((queue, jobs), path) = (Queue::new(), self.path.clone());
             // If the thread cannot start, `jobs` is dropped, and every commit says so.
-            let _ = std::thread::Builder::new().name("stipule-sqlite".to_owned()).spawn(move || write(&path, jobs));
+            let _ = std::thread::Builder::new()
+                .name("stipule-sqlite".to_owned())
+                .spawn(move || write(&path, jobs));
             queue
         })
     }
 
-    async fn reading<T>(&self, read: impl FnOnce(&Connection) -> Result<T, StoreError>) -> Result<T, StoreError> {
+    async fn reading<T>(
+        &self,
+        read: impl FnOnce(&Connection) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
         if !self.has_opened.load(Relaxed) {
             // The writer makes the file, or finds that it must not be touched.
             Box::pin(self.queue().commit(Batch::default())).await?;
@@ -80,14 +87,20 @@ impl Sqlite {
     pub async fn read(&self, query: Query) -> Result<Snapshot, StoreError> {
         self.reading(|reader| {
             let mut snapshot = Snapshot { clock: Some(clock(reader)?), ..Snapshot::default() };
-            let mut by_key = reader.prepare_cached("SELECT version, expires, value FROM rows WHERE key = ?")?;
+            let mut by_key =
+                reader.prepare_cached("SELECT version, expires, value FROM rows WHERE key = ?")?;
             for key in query.keys {
                 let row = by_key.query_row([key.as_bytes()], row).optional()?;
                 snapshot.rows.insert(key, row);
             }
             for scan in query.scans {
-                let mut range = reader.prepare_cached("SELECT version, expires, value, key FROM rows WHERE key >= ? AND key < ? ORDER BY key")?;
-                let rows = range.query_map(params![scan.prefix.as_bytes(), after_prefix(&scan.prefix)], |found| Ok((key(found, 3)?, row(found)?)))?;
+                let mut range = reader.prepare_cached(
+                    "SELECT version, expires, value, key FROM rows WHERE key >= ? AND key < ? ORDER BY key",
+                )?;
+                let rows = range
+                    .query_map(params![scan.prefix.as_bytes(), after_prefix(&scan.prefix)], |found| {
+                        Ok((key(found, 3)?, row(found)?))
+                    })?;
                 let rows = rows.take(scan.limit).collect::<Result<_, _>>()?;
                 snapshot.scans.insert(scan, rows);
             }
@@ -98,8 +111,11 @@ impl Sqlite {
 
     pub async fn walk(&self, after: &str, limit: usize) -> Result<Vec<Stub>, StoreError> {
         self.reading(|reader| {
-            let mut stubs = reader.prepare_cached("SELECT key, version, expires FROM rows WHERE key > ? ORDER BY key")?;
-            let stubs = stubs.query_map([after.as_bytes()], |found| Ok((key(found, 0)?, number(found, 1)?, found.get::<_, Option<i64>>(2)?.map(Time))))?;
+            let mut stubs =
+                reader.prepare_cached("SELECT key, version, expires FROM rows WHERE key > ? ORDER BY key")?;
+            let stubs = stubs.query_map([after.as_bytes()], |found| {
+                Ok((key(found, 0)?, number(found, 1)?, found.get::<_, Option<i64>>(2)?.map(Time)))
+            })?;
             Ok(stubs.take(limit).collect::<Result<_, _>>()?)
         })
         .await
@@ -107,8 +123,10 @@ impl Sqlite {
 
     pub async fn journal(&self, after: u64, limit: usize) -> Result<Vec<(u64, Raw)>, StoreError> {
         self.reading(|reader| {
-            let mut entries = reader.prepare_cached("SELECT number, entry FROM journal WHERE number > ? ORDER BY number")?;
-            let entries = entries.query_map([after.cast_signed()], |found| Ok((number(found, 0)?, json(found, 1)?)))?;
+            let mut entries = reader
+                .prepare_cached("SELECT number, entry FROM journal WHERE number > ? ORDER BY number")?;
+            let entries =
+                entries.query_map([after.cast_signed()], |found| Ok((number(found, 0)?, json(found, 1)?)))?;
             Ok(entries.take(limit).collect::<Result<_, _>>()?)
         })
         .await
@@ -128,7 +146,11 @@ fn json(found: &rusqlite::Row<'_>, column: usize) -> rusqlite::Result<Raw> {
 }
 
 fn row(found: &rusqlite::Row<'_>) -> rusqlite::Result<Row> {
-    Ok(Row { version: number(found, 0)?, expires: found.get::<_, Option<i64>>(1)?.map(Time), value: json(found, 2)? })
+    Ok(Row {
+        version: number(found, 0)?,
+        expires: found.get::<_, Option<i64>>(1)?.map(Time),
+        value: json(found, 2)?,
+    })
 }
 
 fn clock(connection: &Connection) -> rusqlite::Result<Version> {
@@ -136,7 +158,10 @@ fn clock(connection: &Connection) -> rusqlite::Result<Version> {
 }
 
 fn connect(path: &Path, patience: Duration) -> Result<Connection, StoreError> {
-    let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    let connection = Connection::open_with_flags(
+        path,
+        OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,
+    )?;
     connection.busy_timeout(patience)?;
     connection.set_prepared_statement_cache_capacity(32);
     Ok(connection)
@@ -183,7 +208,8 @@ impl Writer {
         if format()? == 0 {
             // Changing the mode does not wait for other processes that are doing the same.
             let use_wal = || connection.pragma_update(None, "journal_mode", "WAL");
-            (0..100).find(|_| use_wal().inspect_err(|_| std::thread::sleep(Duration::from_millis(20))).is_ok());
+            (0..100)
+                .find(|_| use_wal().inspect_err(|_| std::thread::sleep(Duration::from_millis(20))).is_ok());
             use_wal()?;
             connection.execute_batch("BEGIN IMMEDIATE")?;
             if format()? == 0 {
@@ -193,7 +219,9 @@ impl Writer {
             connection.execute_batch("COMMIT")?;
         }
         match format()? {
-            FORMAT => connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864")?,
+            FORMAT => connection.execute_batch(
+                "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864",
+            )?,
             newer => return Err(StoreError::NewerFormat(newer)),
         }
         Ok(Self { connection, syncs: true, until_trim: 0 })
@@ -209,8 +237,13 @@ impl Writer {
         }
         self.connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
         let first = clock(&self.connection)? + 1;
-        let committed = (first..).zip(group).map(|(version, job)| self.apply(&job.batch, version.cast_signed())).collect::<Result<_, _>>()?;
-        self.connection.prepare_cached("UPDATE clock SET version = version + ?")?.execute([group.len() as i64])?;
+        let committed = (first..)
+            .zip(group)
+            .map(|(version, job)| self.apply(&job.batch, version.cast_signed()))
+            .collect::<Result<_, _>>()?;
+        self.connection
+            .prepare_cached("UPDATE clock SET version = version + ?")?
+            .execute([group.len() as i64])?;
         self.connection.prepare_cached("COMMIT")?.execute([])?;
         Ok(committed)
     }
@@ -219,28 +252,41 @@ impl Writer {
         let statement = |sql| self.connection.prepare_cached(sql);
         let mut current = statement("SELECT version FROM rows WHERE key = ?")?;
         for (key, expected) in &batch.expect {
-            if current.query_row([key.as_bytes()], |found| number(found, 0)).optional()?.unwrap_or(0) != *expected {
+            if current.query_row([key.as_bytes()], |found| number(found, 0)).optional()?.unwrap_or(0)
+                != *expected
+            {
                 return Ok(false);
             }
         }
         for key in &batch.delete {
             if is_owner(key) {
-                statement("DELETE FROM rows WHERE key >= ? AND key < ?")?.execute(params![key.as_bytes(), after_prefix(key)])?;
+                statement("DELETE FROM rows WHERE key >= ? AND key < ?")?
+                    .execute(params![key.as_bytes(), after_prefix(key)])?;
             } else {
                 statement("DELETE FROM rows WHERE key = ?")?.execute([key.as_bytes()])?;
             }
         }
         let mut replace = statement("INSERT OR REPLACE INTO rows VALUES (?, ?, ?, ?)")?;
         for put in &batch.put {
-            replace.execute(params![put.key.as_bytes(), version, put.expires.map(|time| time.0), put.value.json()])?;
+            replace.execute(params![
+                put.key.as_bytes(),
+                version,
+                put.expires.map(|time| time.0),
+                put.value.json()
+            ])?;
         }
         for entry in &batch.journal {
-            statement("INSERT INTO journal (at, entry) VALUES (?, ?)")?.execute(params![entry.at.0, Raw::of(entry).json()])?;
+            statement("INSERT INTO journal (at, entry) VALUES (?, ?)")?
+                .execute(params![entry.at.0, Raw::of(entry).json()])?;
             if self.until_trim == 0 {
                 // Entries are in order of age, so only the oldest few need looking at.
                 let trim = "DELETE FROM journal WHERE number < (SELECT min(number) FROM journal) + ?1 AND (number <= ?2 OR at < ?3)";
                 let surplus = self.connection.last_insert_rowid() - JOURNAL_ENTRIES.cast_signed();
-                statement(trim)?.execute(params![4 * TRIM_EVERY as i64, surplus, journal_horizon(entry.at).0])?;
+                statement(trim)?.execute(params![
+                    4 * TRIM_EVERY as i64,
+                    surplus,
+                    journal_horizon(entry.at).0
+                ])?;
                 self.until_trim = TRIM_EVERY;
             }
             self.until_trim -= 1;

@@ -29,8 +29,11 @@ async fn keys_under(store: &Store, prefix: &str, limit: usize) -> Vec<String> {
 
 async fn a_commit_is_all_or_nothing((one, other): Pair) {
     let absent = vec![("a".to_owned(), 0)];
-    assert!(one.commit(Batch { expect: absent.clone(), ..putting([put("a", 0), put("a", 1)]) }).await.unwrap());
-    let late = Batch { expect: absent, journal: vec![Entry::default()], ..putting([put("a", 2), put("b", 2)]) };
+    assert!(
+        one.commit(Batch { expect: absent.clone(), ..putting([put("a", 0), put("a", 1)]) }).await.unwrap()
+    );
+    let late =
+        Batch { expect: absent, journal: vec![Entry::default()], ..putting([put("a", 2), put("b", 2)]) };
     assert!(!other.commit(late).await.unwrap());
     assert_eq!(get(&other, "a").await.unwrap().value.json(), "1");
     assert_eq!(get(&other, "b").await, None);
@@ -61,8 +64,17 @@ async fn racing_increments_are_never_lost((one, other): Pair) {
         racers.spawn(async move {
             for _ in 0..10 {
                 loop {
-                    let (version, count) = get(&store, "n").await.map_or((0, 0), |row| (row.version, row.value.decode().unwrap()));
-                    if store.commit(Batch { expect: vec![("n".to_owned(), version)], ..putting([put("n", count + 1)]) }).await.unwrap() {
+                    let (version, count) = get(&store, "n")
+                        .await
+                        .map_or((0, 0), |row| (row.version, row.value.decode().unwrap()));
+                    if store
+                        .commit(Batch {
+                            expect: vec![("n".to_owned(), version)],
+                            ..putting([put("n", count + 1)])
+                        })
+                        .await
+                        .unwrap()
+                    {
                         break;
                     }
                 }
@@ -74,7 +86,8 @@ async fn racing_increments_are_never_lost((one, other): Pair) {
 }
 
 async fn a_sweep_gets_round_the_table_and_takes_only_the_expired((one, other): Pair) {
-    let rows = (0..12_000).map(|n| Put { expires: (n % 3000 != 0).then_some(Time(5)), ..put(&format!("k{n:05}"), n) });
+    let rows = (0..12_000)
+        .map(|n| Put { expires: (n % 3000 != 0).then_some(Time(5)), ..put(&format!("k{n:05}"), n) });
     one.commit(putting(rows.chain([Put { expires: Some(Time(11)), ..put("k_later", 0) }]))).await.unwrap();
     other.check().await.unwrap();
     for _ in 0..2 {
@@ -90,7 +103,10 @@ async fn the_journal_keeps_its_order((one, other): Pair) {
     one.flush().await;
     let first = other.journal(0, 2).await.unwrap();
     let rest = other.journal(first[1].0, 10).await.unwrap();
-    assert_eq!(first.iter().chain(&rest).map(|(_, entry)| &*entry.tool).collect::<Vec<_>>(), ["a", "b\0", "c"]);
+    assert_eq!(
+        first.iter().chain(&rest).map(|(_, entry)| &*entry.tool).collect::<Vec<_>>(),
+        ["a", "b\0", "c"]
+    );
 }
 
 macro_rules! suite {
@@ -135,7 +151,10 @@ async fn a_newer_sqlite_file_is_refused_untouched() {
     let folder = tempfile::tempdir().unwrap();
     Store::sqlite(folder.path(), "test").check().await.unwrap();
     let files = std::fs::read_dir(folder.path()).unwrap().map(|file| file.unwrap().path());
-    let file = files.into_iter().find(|path| path.extension().is_some_and(|extension| extension == "sqlite")).unwrap();
+    let file = files
+        .into_iter()
+        .find(|path| path.extension().is_some_and(|extension| extension == "sqlite"))
+        .unwrap();
 
     let later = tempfile::tempdir().unwrap();
     let file = later.path().join(file.file_name().unwrap());

@@ -24,7 +24,10 @@ const SETUP_LOCK: i64 = 0x7374_6970_756c_6531;
 impl From<tokio_postgres::Error> for StoreError {
     fn from(error: tokio_postgres::Error) -> Self {
         // A server's `DETAIL` can quote a row, and so an argument.
-        let cause = error.as_db_error().map(|db| db.message().to_owned()).or_else(|| error.source().map(ToString::to_string));
+        let cause = error
+            .as_db_error()
+            .map(|db| db.message().to_owned())
+            .or_else(|| error.source().map(ToString::to_string));
         Self::Unavailable(cause.map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}")))
     }
 }
@@ -38,7 +41,8 @@ pub(super) struct Database {
 impl Database {
     pub fn new(url: &str, name: &str) -> Result<Self, StoreError> {
         let (config, tls) = configure(url)?;
-        let pool = Pool::builder(Manager::new(config, tls)).max_size(CONNECTIONS).build().map_err(unavailable)?;
+        let pool =
+            Pool::builder(Manager::new(config, tls)).max_size(CONNECTIONS).build().map_err(unavailable)?;
         Ok(Self { pool, name: name.to_owned(), space: OnceCell::new() })
     }
 
@@ -80,7 +84,8 @@ async fn set_up(client: &mut Client, name: &str) -> Result<i32, StoreError> {
     }
     let add = "INSERT INTO stipule_spaces (name) SELECT $1 WHERE NOT EXISTS (SELECT FROM stipule_spaces WHERE name = $1)";
     transaction.execute(add, &[&name]).await?;
-    let space = transaction.query_one("SELECT id FROM stipule_spaces WHERE name = $1", &[&name]).await?.try_get(0)?;
+    let space =
+        transaction.query_one("SELECT id FROM stipule_spaces WHERE name = $1", &[&name]).await?.try_get(0)?;
     transaction.commit().await?;
     Ok(space)
 }
@@ -88,12 +93,21 @@ async fn set_up(client: &mut Client, name: &str) -> Result<i32, StoreError> {
 /// Reads a libpq URL. A certificate is always verified, and a host on another machine needs one unless `sslmode` says otherwise.
 fn configure(url: &str) -> Result<(Config, MakeRustlsConnect), StoreError> {
     let (address, query) = url.split_once('?').unwrap_or((url, ""));
-    let (roots, options): (Vec<&str>, Vec<&str>) = query.split('&').filter(|option| !option.is_empty()).partition(|option| option.starts_with("sslrootcert="));
-    let options = options.join("&").replace("sslmode=verify-full", "sslmode=require").replace("sslmode=verify-ca", "sslmode=require");
+    let (roots, options): (Vec<&str>, Vec<&str>) = query
+        .split('&')
+        .filter(|option| !option.is_empty())
+        .partition(|option| option.starts_with("sslrootcert="));
+    let options = options
+        .join("&")
+        .replace("sslmode=verify-full", "sslmode=require")
+        .replace("sslmode=verify-ca", "sslmode=require");
     let mut config: Config = format!("{address}?{options}").parse()?;
     config.application_name("stipule").keepalives_idle(Duration::from_secs(30));
     // The commit function reads rows after it has taken its lock, and must see what was committed before that.
-    let settings = format!(r"{} -c default_transaction_isolation=read\ committed", config.get_options().unwrap_or_default());
+    let settings = format!(
+        r"{} -c default_transaction_isolation=read\ committed",
+        config.get_options().unwrap_or_default()
+    );
     config.options(settings);
 
     let root_file = roots.last().and_then(|option| option.strip_prefix("sslrootcert="));
@@ -105,10 +119,17 @@ fn configure(url: &str) -> Result<(Config, MakeRustlsConnect), StoreError> {
     let mut trusted = rustls::RootCertStore::empty();
     trusted.add_parsable_certificates(match root_file.filter(|file| *file != "system") {
         _ if config.get_ssl_mode() == SslMode::Disable => Vec::new(),
-        Some(file) => CertificateDer::pem_file_iter(file).and_then(Iterator::collect).map_err(|error| unavailable(format!("{file}: {error}")))?,
+        Some(file) => CertificateDer::pem_file_iter(file)
+            .and_then(Iterator::collect)
+            .map_err(|error| unavailable(format!("{file}: {error}")))?,
         None => rustls_native_certs::load_native_certs().certs,
     });
-    let tls = rustls::ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
-    let tls = tls.with_safe_default_protocol_versions().map_err(unavailable)?.with_root_certificates(trusted).with_no_client_auth();
+    let tls =
+        rustls::ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    let tls = tls
+        .with_safe_default_protocol_versions()
+        .map_err(unavailable)?
+        .with_root_certificates(trusted)
+        .with_no_client_auth();
     Ok((config, MakeRustlsConnect::new(tls)))
 }

@@ -37,7 +37,12 @@ impl Reader {
                 let (queries, replies): (Vec<_>, Vec<_>) = group.drain(..).unzip();
                 let mut snapshots = load(&database, queries).await.map(Vec::into_iter);
                 for reply in replies {
-                    let _ = reply.send(snapshots.as_mut().map(|each| each.next().unwrap_or_default()).map_err(|error| error.clone()));
+                    let _ = reply.send(
+                        snapshots
+                            .as_mut()
+                            .map(|each| each.next().unwrap_or_default())
+                            .map_err(|error| error.clone()),
+                    );
                 }
             }
         });
@@ -52,7 +57,8 @@ impl Reader {
 }
 
 async fn load(database: &Database, queries: Vec<Query>) -> Result<Vec<Snapshot>, StoreError> {
-    let keys: foldhash::HashSet<&[u8]> = queries.iter().flat_map(|query| &query.keys).map(String::as_bytes).collect();
+    let keys: foldhash::HashSet<&[u8]> =
+        queries.iter().flat_map(|query| &query.keys).map(String::as_bytes).collect();
     let scans = || queries.iter().flat_map(|query| &query.scans);
     let firsts: Vec<&[u8]> = scans().map(|scan| scan.prefix.as_bytes()).collect();
     let afters: Vec<Vec<u8>> = scans().map(|scan| after_prefix(&scan.prefix)).collect();
@@ -65,12 +71,20 @@ async fn load(database: &Database, queries: Vec<Query>) -> Result<Vec<Snapshot>,
         match found.try_get::<_, i64>(0)? {
             0 => clock = row.version,
             -1 => _ = rows.insert(key(&found, 1)?, row),
-            position => ranges.get_mut(position as usize - 1).into_iter().try_for_each(|range| key(&found, 1).map(|key| range.push((key, row.clone()))))?,
+            position => ranges
+                .get_mut(position as usize - 1)
+                .into_iter()
+                .try_for_each(|range| key(&found, 1).map(|key| range.push((key, row.clone()))))?,
         }
     }
     let mut ranges = ranges.into_iter();
     let snapshots = queries.into_iter().map(|query| Snapshot {
-        rows: query.keys.into_iter().map(|key| (rows.get(&key).cloned(), key)).map(|(row, key)| (key, row)).collect(),
+        rows: query
+            .keys
+            .into_iter()
+            .map(|key| (rows.get(&key).cloned(), key))
+            .map(|(row, key)| (key, row))
+            .collect(),
         scans: query.scans.into_iter().zip(&mut ranges).collect(),
         clock: Some(clock),
     });

@@ -11,7 +11,8 @@ use super::connect::Database;
 use crate::store::queue::{self, Health, Job, MAX_GROUP, Queue};
 use crate::store::{JOURNAL_ENTRIES, StoreError, after_prefix, is_owner, journal_horizon};
 
-const COMMIT: &str = "SELECT stipule_commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)";
+const COMMIT: &str =
+    "SELECT stipule_commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)";
 const TRIM: &str = "
     DELETE FROM stipule_journal WHERE space = $1
     AND number < (SELECT min(number) FROM stipule_journal WHERE space = $1) + $2
@@ -26,11 +27,18 @@ pub(super) fn start(database: Arc<Database>) -> Queue {
             let mut group = take_independent(&mut waiting);
             let outcome = commit(&database, &group).await;
             health.observe(&outcome);
-            let newest = group.iter().flat_map(|job| &job.batch.journal).inspect(|_| untrimmed += 1).map(|entry| entry.at).max();
+            let newest = group
+                .iter()
+                .flat_map(|job| &job.batch.journal)
+                .inspect(|_| untrimmed += 1)
+                .map(|entry| entry.at)
+                .max();
             queue::reply(&mut group, outcome);
             if let Some(newest) = newest.filter(|_| untrimmed > TRIM_EVERY) {
                 let most = 4 * std::mem::take(&mut untrimmed) as i64;
-                let _ = database.query(TRIM, &[&most, &JOURNAL_ENTRIES.cast_signed(), &journal_horizon(newest).0]).await;
+                let _ = database
+                    .query(TRIM, &[&most, &JOURNAL_ENTRIES.cast_signed(), &journal_horizon(newest).0])
+                    .await;
             }
         }
     });
@@ -43,9 +51,12 @@ fn take_independent(waiting: &mut Vec<Job>) -> Vec<Job> {
     let is_independent = |job: &mut Job| {
         let Batch { expect, delete, put, .. } = &job.batch;
         let writes = || delete.iter().chain(put.iter().map(|put| &put.key));
-        let is_written = |key: &String| written.contains(key) || owners.iter().any(|owner| key.starts_with(owner));
+        let is_written =
+            |key: &String| written.contains(key) || owners.iter().any(|owner| key.starts_with(owner));
         let owned = || delete.iter().filter(|key| is_owner(key));
-        if writes().chain(expect.iter().map(|(key, _)| key)).any(is_written) || owned().any(|owner| written.iter().any(|key| key.starts_with(owner))) {
+        if writes().chain(expect.iter().map(|(key, _)| key)).any(is_written)
+            || owned().any(|owner| written.iter().any(|key| key.starts_with(owner)))
+        {
             return false;
         }
         written.extend(writes().cloned());
@@ -57,16 +68,24 @@ fn take_independent(waiting: &mut Vec<Job>) -> Vec<Job> {
 
 async fn commit(database: &Database, group: &[Job]) -> Result<Vec<bool>, StoreError> {
     let batches = || (1..).zip(group.iter().map(|job| &job.batch));
-    let expects = batches().flat_map(|(n, batch)| batch.expect.iter().map(move |(key, version)| (n, key.as_bytes(), version.cast_signed())));
+    let expects = batches().flat_map(|(n, batch)| {
+        batch.expect.iter().map(move |(key, version)| (n, key.as_bytes(), version.cast_signed()))
+    });
     let expects: (Vec<i32>, Vec<_>, Vec<_>) = expects.collect();
     let end = |key: &String| if is_owner(key) { after_prefix(key) } else { [key.as_bytes(), &[0]].concat() };
-    let deletes = batches().flat_map(|(n, batch)| batch.delete.iter().map(move |key| (n, key.as_bytes(), end(key))));
+    let deletes =
+        batches().flat_map(|(n, batch)| batch.delete.iter().map(move |key| (n, key.as_bytes(), end(key))));
     let deletes: (Vec<i32>, Vec<_>, Vec<_>) = deletes.collect();
     // One statement cannot write a row twice, so a batch's last word on it stands.
-    let puts: IndexMap<_, _> = batches().flat_map(|(n, batch)| batch.put.iter().map(move |put| (&put.key, (n, put)))).collect();
-    let puts = puts.into_values().map(|(n, put)| (n, put.key.as_bytes(), put.expires.map(|time| time.0), put.value.json()));
+    let puts: IndexMap<_, _> =
+        batches().flat_map(|(n, batch)| batch.put.iter().map(move |put| (&put.key, (n, put)))).collect();
+    let puts = puts
+        .into_values()
+        .map(|(n, put)| (n, put.key.as_bytes(), put.expires.map(|time| time.0), put.value.json()));
     let puts: (Vec<i32>, Vec<_>, Vec<_>, Vec<_>) = puts.collect();
-    let entries = batches().flat_map(|(n, batch)| batch.journal.iter().map(move |entry| (n, entry.at.0, Raw::of(entry).to_string())));
+    let entries = batches().flat_map(|(n, batch)| {
+        batch.journal.iter().map(move |entry| (n, entry.at.0, Raw::of(entry).to_string()))
+    });
     let entries: (Vec<i32>, Vec<_>, Vec<_>) = entries.collect();
 
     let (count, durable) = (group.len() as i32, group.iter().any(|job| job.batch.durable));
@@ -78,6 +97,9 @@ async fn commit(database: &Database, group: &[Job]) -> Result<Vec<bool>, StoreEr
         &puts.0, &puts.1, &puts.2, &puts.3,
         &entries.0, &entries.1, &entries.2,
     ]).await?;
-    let conflicted: Vec<i32> = rows.first().ok_or_else(|| StoreError::Unavailable("the commit gave no answer".to_owned()))?.try_get(0)?;
+    let conflicted: Vec<i32> = rows
+        .first()
+        .ok_or_else(|| StoreError::Unavailable("the commit gave no answer".to_owned()))?
+        .try_get(0)?;
     Ok((1..=count).map(|n| !conflicted.contains(&n)).collect())
 }

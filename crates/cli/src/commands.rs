@@ -1,0 +1,74 @@
+mod call;
+mod demo;
+mod gateway;
+mod log;
+mod operate;
+mod replay;
+mod test;
+
+use anyhow::Result;
+use stipule::Decided;
+use tokio::runtime::{Builder, Runtime};
+
+use crate::Report;
+use crate::project::Options;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Be the gateway on stdio, for one client
+    Run(gateway::Run),
+    /// Be the gateway on Streamable HTTP, at /mcp
+    Serve(gateway::Serve),
+    /// Make one call through the gate
+    Call(call::Call),
+    /// Show the same bad calls with and without the gate
+    Demo,
+    /// Run contract tests: calls, canned results and expected verdicts
+    Test(test::Test),
+    /// Judge recorded conversations, to see what the contract would refuse
+    Replay(replay::Replay),
+    /// List the calls that wait for approval, and the writes whose outcome is unknown
+    Pending,
+    /// Let a proposed call run once
+    Approve(operate::Decide),
+    /// Refuse a proposed call
+    Deny(operate::Decide),
+    /// Say whether a write with an unknown outcome happened
+    Resolve(operate::Resolve),
+    /// Print the journal
+    Log(log::Log),
+    #[command(hide = true)]
+    DemoServer,
+}
+
+impl Command {
+    pub fn is_gateway(&self) -> bool {
+        matches!(self, Self::Run(_) | Self::Serve(_))
+    }
+
+    pub fn runtime(&self) -> std::io::Result<Runtime> {
+        let threads = if let Self::Serve(serve) = self { serve.threads() } else { 1 };
+        if threads == 1 {
+            Builder::new_current_thread().enable_all().build()
+        } else {
+            Builder::new_multi_thread().worker_threads(threads).enable_all().build()
+        }
+    }
+
+    pub async fn run(self, options: &Options) -> Result<Report> {
+        match self {
+            Self::Run(run) => run.run(options).await,
+            Self::Serve(serve) => serve.run(options).await,
+            Self::Call(call) => call.run(options).await,
+            Self::Demo => demo::run().await,
+            Self::DemoServer => demo::serve(),
+            Self::Test(test) => test.run(options).await,
+            Self::Replay(replay) => replay.run(options).await,
+            Self::Pending => operate::pending(options).await,
+            Self::Approve(decide) => decide.run(options, Decided::Approved).await,
+            Self::Deny(decide) => decide.run(options, Decided::Denied).await,
+            Self::Resolve(resolve) => resolve.run(options).await,
+            Self::Log(log) => log.run(options).await,
+        }
+    }
+}

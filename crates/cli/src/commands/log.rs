@@ -1,0 +1,136 @@
+//! `log`.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anyhow::Result;
+use stipule::{Clock, Entry, Event, Time};
+use stipule_json::Raw;
+
+use crate::Report;
+use crate::project::{Options, Project};
+use crate::terminal::{self, BOLD, DIM, inert, style_of};
+
+const PAGE: usize = 1000;
+const POLL: Duration = Duration::from_millis(250);
+
+#[derive(clap::Args)]
+pub struct Log {
+    /// Only this tool
+    #[arg(long)]
+    tool: Option<String>,
+    /// Only this task
+    #[arg(long)]
+    task: Option<String>,
+    /// Only this caller
+    #[arg(long)]
+    caller: Option<String>,
+    /// Only this status, such as FAILED_PRECONDITION
+    #[arg(long)]
+    status: Option<String>,
+    /// Only this stage: selection, dispatch or result
+    #[arg(long)]
+    stage: Option<String>,
+    /// Only this kind of entry, such as refused, observed or alias
+    #[arg(long)]
+    event: Option<String>,
+    /// Only entries since a time, or since a while ago, such as 10m
+    #[arg(long, value_parser = parse_since)]
+    since: Option<Time>,
+    /// Print the calls kept under `record: true`, as JSON Lines for `replay`
+    #[arg(long)]
+    recordings: bool,
+    /// Keep printing entries as they come; with --json, one to a line
+    #[arg(short, long)]
+    follow: bool,
+}
+
+fn parse_since(text: &str) -> Result<Time, String> {
+    let ago = |duration: Duration| Time(0) + (Clock::default().now() - Time(0)).saturating_sub(duration);
+    humantime::parse_duration(text).map(ago).or_else(|_| text.parse())
+}
+
+impl Log {
+    pub async fn run(self, options: &Options) -> Result<Report> {
+        let project = Project::open_or_default(options)?;
+        project.contract.document.report([])?;
+        let store = project.store(options)?;
+        let (mut out, mut after, mut separator) = (terminal::stdout(), 0, "");
+        let is_document = options.json && !self.follow && !self.recordings;
+        write!(out, "{}", if is_document { r#"{"entries":["# } else { "" })?;
+        loop {
+            let page = store.journal(after, PAGE).await?;
+            after = page.last().map_or(after, |(number, _)| *number);
+            for (_, entry) in page.iter().filter(|(_, entry)| self.wants(entry, options.json)) {
+                match (is_document, options.json || self.recordings) {
+                    (true, _) => {
+                        write!(out, "{}\n{}", std::mem::replace(&mut separator, ","), inert_json(entry))?
+                    }
+                    (_, true) => writeln!(out, "{}", inert_json(entry))?,
+                    (_, false) => print(&mut out, entry)?,
+                }
+            }
+            match (page.len(), self.follow) {
+                (PAGE, _) => {}
+                (_, true) => (out.flush()?, tokio::time::sleep(POLL).await).1,
+                (_, false) => break,
+            }
+        }
+        write!(out, "{}", if is_document { "\n]}\n" } else { "" })?;
+        Ok(out.flush().map(|()| Report::Clean)?)
+    }
+
+    fn wants(&self, entry: &Entry, as_json: bool) -> bool {
+        let is = |wanted: &Option<String>, actual: Option<String>| {
+            wanted
+                .as_ref()
+                .is_none_or(|wanted| actual.is_some_and(|actual| actual.eq_ignore_ascii_case(wanted)))
+        };
+        let is_recording = entry.event == Event::Recorded;
+        (is_recording == self.recordings || (is_recording && as_json))
+            && self.since.is_none_or(|since| entry.at >= since)
+            && [(&self.tool, &entry.tool), (&self.task, &entry.task), (&self.caller, &entry.caller)]
+                .iter()
+                .all(|(wanted, actual)| wanted.as_ref().is_none_or(|wanted| wanted == *actual))
+            && is(&self.status, entry.status.map(|status| status.to_string()))
+            && is(&self.stage, entry.stage.map(|stage| stage.to_string()))
+            && is(&self.event, Some(entry.event.to_string()))
+    }
+}
+
+/// JSON leaves DEL and the C1 controls bare, and a terminal would act on them.
+fn inert_json(entry: &Entry) -> String {
+    let escape = |letter: char| {
+        if letter.is_control() { format!("\\u{:04x}", u32::from(letter)) } else { letter.into() }
+    };
+    let json = Raw::of(entry).to_string().replace(['\n', '\r', '\t'], " ");
+    if json.contains(char::is_control) { json.chars().map(escape).collect() } else { json }
+}
+
+fn print(out: &mut impl Write, entry: &Entry) -> io::Result<()> {
+    write!(
+        out,
+        "{DIM}{:.19}Z{DIM:#} {:<9} {BOLD}{}{BOLD:#}",
+        entry.at.to_string(),
+        entry.event.to_string(),
+        inert(&entry.tool)
+    )?;
+    if let Some((status, stage)) = entry.status.zip(entry.stage) {
+        write!(out, " {0}{status}{0:#} at {stage}", style_of(status))?;
+    }
+    let bound = entry.bound.iter().map(|binding| format!("{} = {}", binding.argument, binding.expression));
+    let details = [
+        ("count", entry.count.map(|count| count.to_string()).unwrap_or_default()),
+        ("rule", entry.rules.join(", ")),
+        ("field", entry.fields.join(", ")),
+        ("bound", bound.collect::<Vec<_>>().join(", ")),
+        ("receipt", entry.receipt.as_ref().map(ToString::to_string).unwrap_or_default()),
+        ("proposal", entry.proposal.clone().unwrap_or_default()),
+        ("task", if entry.task.starts_with("~shared") { String::new() } else { entry.task.clone() }),
+        ("detail", entry.detail.clone().unwrap_or_default()),
+    ];
+    for (name, value) in details.iter().filter(|(_, value)| !value.is_empty()) {
+        write!(out, "  {DIM}{name}{DIM:#} {}", inert(value))?;
+    }
+    writeln!(out)
+}

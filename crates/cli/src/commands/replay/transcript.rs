@@ -1,0 +1,143 @@
+//! One line of a transcript, in Chat Completions, Responses or Anthropic form, or the gateway's own.
+
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
+use stipule::{Entry, Time, ToolResult};
+use stipule_core::Recording;
+use stipule_json::{Object, Raw, Text};
+
+pub enum Line {
+    Blank,
+    Conversation { id: Option<String>, turns: Vec<Turn> },
+    Recording { at: Time, caller: String, task: String, turn: Turn },
+}
+
+pub enum Turn {
+    Said(String),
+    Call { id: String, tool: String, arguments: Text, result: Option<ToolResult> },
+}
+
+pub fn read(line: &[u8]) -> Result<Line, String> {
+    let text =
+        std::str::from_utf8(line).map_err(|_| "not valid UTF-8")?.trim_start_matches('\u{feff}').trim();
+    if text.is_empty() {
+        return Ok(Line::Blank);
+    }
+    let invalid = |error: serde_json::Error| match error.is_eof() {
+        true => "the line ends in the middle of its JSON; each conversation must be on one line".to_owned(),
+        false => format!("not a conversation: {error}"),
+    };
+    let line = match text.starts_with('[') {
+        true => Object::new().with("messages", Raw::parse(text.into()).map_err(invalid)?),
+        false => Object::parse(&text.into()).map_err(invalid)?,
+    };
+    if line.get("event").is_some() && line.get("at").is_some() {
+        return recording(serde_json::from_str(text).map_err(invalid)?);
+    }
+    let parts: Vec<&Raw> =
+        ["messages", "input", "items", "output"].into_iter().filter_map(|key| line.get(key)).collect();
+    if parts.is_empty() {
+        return Err("expected an object with `messages` or `input`, or an array of messages".to_owned());
+    }
+    let mut conversation = Conversation::default();
+    for part in parts {
+        conversation.turns.extend(part.as_str().map(|prompt| Turn::Said(prompt.into_owned())));
+        objects(Some(part)).try_for_each(|message| conversation.take(&message))?;
+    }
+    Ok(Line::Conversation { id: line.get("id").map(|id| text_of(id).to_string()), turns: conversation.turns })
+}
+
+fn recording(entry: Entry) -> Result<Line, String> {
+    let turn = match entry.recording {
+        None => return Ok(Line::Blank),
+        Some(Recording::Said(message)) => Turn::Said(message),
+        Some(Recording::Call { arguments, result }) => {
+            let result = result.and_then(|result| result.as_object()).map(ToolResult);
+            Turn::Call { id: entry.at.to_string(), tool: entry.tool, arguments: arguments.into(), result }
+        }
+    };
+    Ok(Line::Recording { at: entry.at, caller: entry.caller, task: entry.task, turn })
+}
+
+#[derive(Default)]
+struct Conversation {
+    turns: Vec<Turn>,
+    /// The calls that have no result yet, by id. Real logs repeat ids.
+    unanswered: HashMap<String, VecDeque<usize>>,
+}
+
+impl Conversation {
+    /// Takes a message, or an item or block that stands in one.
+    fn take(&mut self, item: &Object) -> Result<(), String> {
+        let id = |key| item.str(key).unwrap_or_default().into_owned();
+        match (item.str("type").as_deref(), item.str("role").as_deref()) {
+            (Some("function_call"), _) => self.call(id("call_id"), item, "arguments")?,
+            (Some("tool_use"), _) => self.call(id("id"), item, "input")?,
+            (Some("function_call_output"), _) => self.answer(&id("call_id"), item, "output"),
+            (Some("tool_result"), _) => self.answer(&id("tool_use_id"), item, "content"),
+            (_, Some("tool")) => self.answer(&id("tool_call_id"), item, "content"),
+            (_, Some(role)) => {
+                objects(item.get("content")).try_for_each(|block| self.take(&block))?;
+                for call in objects(item.get("tool_calls")) {
+                    self.call(
+                        call.str("id").unwrap_or_default().into_owned(),
+                        &call.object("function").unwrap_or_default(),
+                        "arguments",
+                    )?;
+                }
+                let said = Some(item).filter(|_| role == "user").map(|message| words(message.get("content")));
+                self.turns.extend(said.filter(|said| !said.is_empty()).map(Turn::Said));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn call(&mut self, id: String, function: &Object, arguments: &str) -> Result<(), String> {
+        let tool = function.str("name").ok_or_else(|| format!("call `{id}` has no `name`"))?.into_owned();
+        self.unanswered.entry(id.clone()).or_default().push_back(self.turns.len());
+        self.turns.push(Turn::Call {
+            id,
+            tool,
+            arguments: function.get(arguments).map(text_of).unwrap_or_default(),
+            result: None,
+        });
+        Ok(())
+    }
+
+    fn answer(&mut self, id: &str, item: &Object, body: &str) {
+        let call = self
+            .unanswered
+            .get_mut(id)
+            .and_then(VecDeque::pop_front)
+            .and_then(|index| self.turns.get_mut(index));
+        if let Some(Turn::Call { result, .. }) = call {
+            let text = words(item.get(body));
+            *result = Some(if item.is_true("is_error") {
+                ToolResult::from_error(&text)
+            } else {
+                ToolResult::from_text(&text)
+            });
+        }
+    }
+}
+
+fn objects(list: Option<&Raw>) -> impl Iterator<Item = Object> + use<> {
+    let items = list.filter(|list| list.json().starts_with('[')).and_then(Raw::as_array);
+    items.into_iter().flatten().filter_map(|item| item.as_object())
+}
+
+/// A string's contents, or any other value's JSON.
+fn text_of(value: &Raw) -> Text {
+    value.clone().into_string().unwrap_or_else(|| value.clone().into_text())
+}
+
+/// The text of content that is a string, a list of blocks, or a value logged as it was.
+fn words(content: Option<&Raw>) -> String {
+    let blocks: Vec<Object> = objects(content).filter(|block| block.get("type").is_some()).collect();
+    match content.filter(|content| !content.is_null()) {
+        Some(content) if blocks.is_empty() => text_of(content).to_string(),
+        _ => blocks.iter().filter_map(|block| block.str("text")).collect::<Vec<_>>().join("\n"),
+    }
+}

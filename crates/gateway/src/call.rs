@@ -1,0 +1,342 @@
+//! `tools/call`: the gateway's loop between the gate and a server.
+
+use std::borrow::Cow;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use stipule::{Answer, Outcome, Permit, Status, Step, Task, TaskId, ToolResult, UnknownTool};
+use stipule_json::{Object, Raw};
+use stipule_mcp::{Audience, Client, Failure, Peer, Reply, Request, Revision, RpcError, code, headers};
+use tokio::sync::oneshot;
+use tokio::time::{sleep, timeout};
+
+use crate::consent::{Consent, Consents};
+use crate::gateway::{Gateway, Origin, StartError};
+
+/// How long a write that has timed out is still listened to.
+const LATE_ANSWERS: Duration = Duration::from_secs(60 * 60);
+
+/// Where clients put the id of a conversation, the surest first. Each is a path into `_meta`.
+const CONVERSATION_IDS: [(&str, Option<&str>); 5] = [
+    ("x-codex-turn-metadata", Some("session_id")),
+    ("threadId", None),
+    ("vscode.conversationId", None),
+    ("openai/session", None),
+    ("agent-session-id", None),
+];
+
+/// How a run ended, with the server's own reply if the client may need that instead of the gate's.
+struct Ran {
+    outcome: Outcome,
+    original: Option<Reply>,
+}
+
+impl Gateway {
+    /// One call from no client in particular.
+    pub async fn call(
+        self: &Arc<Self>,
+        tool: &str,
+        arguments: Raw,
+        key: Option<String>,
+    ) -> Result<Reply, StartError> {
+        let client = Arc::new(Client::new(Revision::NEWEST_LEGACY, Object::new(), None));
+        self.introduce(Audience::One { client: Arc::clone(&client), standing: Arc::default() });
+        self.ready().await?;
+        let (peer, _events) = Peer::new(client);
+        let mut request =
+            Request::new("tools/call", Object::new().with("name", tool).with("arguments", arguments));
+        Ok(self.call_tool(&mut request, &Origin { idempotency_key: key, ..Origin::default() }, &peer).await)
+    }
+
+    /// Runs what a permit of this gateway's gate allows, for no client.
+    pub async fn run_permit(&self, permit: Permit) -> Step {
+        self.run(
+            permit,
+            &mut Request::new("tools/call", Object::new().with("arguments", Raw::EMPTY_OBJECT)),
+            None,
+        )
+        .await
+        .0
+    }
+
+    pub(crate) async fn call_tool(
+        self: &Arc<Self>,
+        request: &mut Request,
+        origin: &Origin,
+        peer: &Peer,
+    ) -> Reply {
+        let name = tool_name(&request.params)?;
+        let arguments = request.params.get("arguments").cloned().unwrap_or(Raw::EMPTY_OBJECT);
+        // A result that came later, through `tasks/result`, would go unchecked.
+        request.params.remove("task");
+        self.await_tools().await?;
+        if origin.mirrors_arguments {
+            self.check_mirrors(&name, &arguments, request)?;
+        }
+        let task = self.task(&request.meta, origin)?;
+        let key =
+            identifier(&request.meta, "stipule/idempotency-key")?.or_else(|| origin.idempotency_key.clone());
+        let call = stipule::Request { tool: &name, arguments: arguments.into_text(), key: key.as_deref() };
+
+        let mut consents = Consents::take_from(&mut request.params);
+        loop {
+            let step = match task.begin(&call).await {
+                Ok(step) => step,
+                Err(_) => {
+                    Box::pin(self.begin_afresh(&task, &call)).await.map_err(RpcError::invalid_params)?
+                }
+            };
+            let answer = match self.drive(step, request, peer).await {
+                Ok(answer) => answer,
+                Err(original) => return original,
+            };
+            match Consent::for_answer(self, &answer, peer) {
+                Some(consent) => match Box::pin(consent.obtain(self, &task, &mut consents, request)).await {
+                    Ok(true) => {}
+                    Ok(false) => return Ok(answer.result.0),
+                    Err(input_required) => return Ok(input_required),
+                },
+                None => return Ok(answer.result.0),
+            }
+        }
+    }
+
+    /// The tool may be newer than the list.
+    async fn begin_afresh(
+        self: &Arc<Self>,
+        task: &Task,
+        call: &stipule::Request<'_>,
+    ) -> Result<Step, UnknownTool> {
+        let before = self.gate.catalog();
+        self.refetch().await;
+        if Arc::ptr_eq(&before, &self.gate.catalog()) {
+            Err(before.unknown(call.tool, &self.caller, self.gate.now()))
+        } else {
+            task.begin(call).await
+        }
+    }
+
+    fn task(&self, meta: &Object, origin: &Origin) -> Result<Cow<'_, Task>, RpcError> {
+        let conversation = || {
+            CONVERSATION_IDS.iter().find_map(|(key, inner)| match inner {
+                Some(inner) => identifier(&meta.object(key)?, inner).ok()?,
+                None => identifier(meta, key).ok()?,
+            })
+        };
+        let name = identifier(meta, "stipule/task")?.or_else(|| origin.task.clone()).or_else(conversation);
+        Ok(name.map_or(Cow::Borrowed(&self.unnamed_task), |name| {
+            Cow::Owned(self.gate.task(Arc::clone(&self.caller), TaskId::Named(name)))
+        }))
+    }
+
+    /// Runs permits until there is an answer, or a reply of the server's that must pass as it is.
+    async fn drive(
+        self: &Arc<Self>,
+        mut step: Step,
+        request: &mut Request,
+        peer: &Peer,
+    ) -> Result<Answer, Reply> {
+        let mut original = None;
+        loop {
+            (step, original) = match step {
+                Step::Answer(answer) => {
+                    return original.filter(|_| answer.verdict.is_none()).map_or(Ok(answer), Err);
+                }
+                Step::Run(permit) if permit.is_inquiry() => (Box::pin(self.run_permit(permit)).await, None),
+                Step::Run(permit) if permit.must_finish() => {
+                    Box::pin(self.see_through(permit, request, peer)).await?
+                }
+                Step::Run(permit) => self.run(permit, request, Some(peer)).await,
+            };
+        }
+    }
+
+    async fn run(&self, permit: Permit, request: &mut Request, peer: Option<&Peer>) -> (Step, Option<Reply>) {
+        if !permit.delay().is_zero() {
+            Box::pin(sleep(permit.delay())).await;
+        }
+        self.address(&permit, request);
+        let Ran { outcome, original } = {
+            let mut sending = pin!(self.send(permit.plan().server(), request, peer));
+            let watched = async {
+                tokio::select! {
+                    biased;
+                    ran = &mut sending => return ran,
+                    // A legacy client that disconnects has not cancelled, so the call goes on.
+                    () = caller_leaves(peer.filter(|peer| peer.client.revision < Revision::MODERN)) => permit.abandon(),
+                }
+                sending.await
+            };
+            match permit.plan().timeout() {
+                Some(limit) => timeout(limit, watched)
+                    .await
+                    .unwrap_or_else(|_| Ran { outcome: Outcome::Lost(timed_out(limit)), original: None }),
+                None => watched.await,
+            }
+        };
+        (permit.finish(outcome).await, original)
+    }
+
+    /// Runs a write in a task of its own, which outlives its caller and its time limit.
+    async fn see_through(
+        self: &Arc<Self>,
+        mut permit: Permit,
+        request: &Request,
+        peer: &Peer,
+    ) -> Result<(Step, Option<Reply>), Reply> {
+        let (gateway, mut request, peer) = (Arc::clone(self), request.clone(), peer.clone());
+        let (report, reported) = oneshot::channel();
+        tokio::spawn(async move {
+            gateway.address(&permit, &mut request);
+            let mut sending = pin!(gateway.send(permit.plan().server(), &request, Some(&peer)));
+            let ran = match permit.plan().timeout() {
+                Some(limit) => timeout(limit, &mut sending).await.map_err(|_| limit),
+                None => Ok((&mut sending).await),
+            };
+            match ran {
+                Ok(Ran { outcome, original }) => _ = report.send((permit.finish(outcome).await, original)),
+                Err(limit) => {
+                    let _ = permit
+                        .give_up(timed_out(limit))
+                        .await
+                        .map(|unknown| report.send((Step::Answer(unknown), None)));
+                    if let Ok(late) = timeout(LATE_ANSWERS, sending).await {
+                        permit.finish(late.outcome).await;
+                    }
+                }
+            }
+        });
+        reported.await.map_err(|_| Err(RpcError::internal("the gateway stopped during the call")))
+    }
+
+    /// Points the request at what the permit allows.
+    fn address(&self, permit: &Permit, request: &mut Request) {
+        if request.params.str("name").as_deref() != Some(permit.tool()) {
+            request.params.set("name", permit.tool());
+        }
+        // Arguments that were left out stay left out.
+        if request.params.get("arguments").unwrap_or(&Raw::EMPTY_OBJECT) != permit.arguments() {
+            request.params.set("arguments", permit.arguments().clone());
+        }
+        if let Some(mirrors) = self.tools.mirrors.load().get(permit.plan().name()) {
+            for (header, text) in mirrors.expected(permit.arguments()) {
+                request.mirrored.retain(|(name, _)| name != header);
+                request.mirrored.extend(text.map(|text| (header.clone(), headers::encode(&text))));
+            }
+        }
+    }
+
+    fn check_mirrors(&self, tool: &str, arguments: &Raw, request: &Request) -> Result<(), RpcError> {
+        let all = self.tools.mirrors.load();
+
+        let Some(mirrors) = all.get(tool) else { return Ok(()) };
+        for (header, text) in mirrors.expected(arguments) {
+            let sent = request
+                .mirrored
+                .iter()
+                .filter(|(name, _)| name == header)
+                .map(|(_, value)| headers::decode(value));
+            if !sent.eq(text.as_deref().map(|text| Some(Cow::Borrowed(text)))) {
+                return Err(RpcError::new(
+                    code::HEADER_MISMATCH,
+                    format_args!("the header {header} does not match the arguments"),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    async fn send(&self, server: usize, request: &Request, peer: Option<&Peer>) -> Ran {
+        let Some(upstream) = self.servers.get(server).and_then(|server| server.upstream.as_ref()) else {
+            let reason = "its server has definitions, but no command or URL".to_owned();
+            return Ran {
+                outcome: Outcome::NotRun { status: Status::Unavailable, reason, retry_after: None },
+                original: None,
+            };
+        };
+        match upstream.request(request, peer).await {
+            Ok(reply) => read_reply(reply),
+            Err(failure) => Ran { outcome: read_failure(failure), original: None },
+        }
+    }
+}
+
+fn read_reply(reply: Reply) -> Ran {
+    let outcome = match &reply {
+        Ok(result) => match result.str("resultType").as_deref() {
+            None | Some("complete") if result.get("task").is_none() || result.get("content").is_some() => {
+                return Ran {
+                    outcome: Outcome::Answered(ToolResult(reply.unwrap_or_default())),
+                    original: None,
+                };
+            }
+            Some("input_required") => Outcome::Suspended,
+            _ => {
+                return Ran {
+                    outcome: Outcome::Lost(
+                        "the server answered with a task, which cannot be checked".to_owned(),
+                    ),
+                    original: None,
+                };
+            }
+        },
+        // These are for the client to act on, not the model.
+        Err(error) if [code::MISSING_CAPABILITY, code::LEGACY_URL_ELICITATION].contains(&error.code()) => {
+            Outcome::Suspended
+        }
+        Err(error) if error.is_rejection() => Outcome::Rejected(error.to_string()),
+        Err(error) => Outcome::Faulted(error.to_string()),
+    };
+    Ran { outcome, original: Some(reply) }
+}
+
+fn read_failure(failure: Failure) -> Outcome {
+    let (status, retry_after) = match &failure {
+        Failure::Lost(reason) => return Outcome::Lost(reason.clone()),
+        Failure::Unreachable { retry_after, .. } => (Status::Unavailable, Some(*retry_after)),
+        Failure::Stale => (Status::Unavailable, None),
+        Failure::Rejected { status, retry_after } => match status.as_u16() {
+            429 => (Status::RateLimited, *retry_after),
+            401 | 403 => (Status::PermissionDenied, None),
+            _ => (Status::Unavailable, *retry_after),
+        },
+    };
+    Outcome::NotRun { status, reason: failure.to_string(), retry_after }
+}
+
+fn timed_out(limit: Duration) -> String {
+    format!("no answer came within {limit:?}")
+}
+
+async fn caller_leaves(peer: Option<&Peer>) {
+    match peer {
+        Some(peer) => peer.gone().await,
+        None => std::future::pending().await,
+    }
+}
+
+fn tool_name(params: &Object) -> Result<stipule_json::Text, RpcError> {
+    // Go's JSON library ignores case, so a server built on it would read `Arguments` where the gate read `arguments`.
+    let is_twin = |key: &str| {
+        !matches!(key, "name" | "arguments") && matches!(&*key.to_uppercase(), "NAME" | "ARGUMENTS")
+    };
+    if let Some((key, _)) = params.iter().find(|(key, _)| is_twin(key)) {
+        return Err(RpcError::invalid_params(format_args!("`{key}` must be in lower case")));
+    }
+    params
+        .get("name")
+        .cloned()
+        .and_then(Raw::into_string)
+        .ok_or_else(|| RpcError::invalid_params("`name` must be the name of a tool"))
+}
+
+/// A string or a number in `_meta`. Anything else is refused, since ignoring it would drop a guarantee.
+fn identifier(meta: &Object, key: &str) -> Result<Option<String>, RpcError> {
+    let Some(value) = meta.get(key).filter(|value| !value.is_null()) else { return Ok(None) };
+    let text =
+        value.as_str().map(Cow::into_owned).or_else(|| value.decode::<f64>().map(|_| value.to_string()));
+    let wrong =
+        || RpcError::invalid_params(format_args!("`_meta[\"{key}\"]` must be a string of 1 to 512 bytes"));
+    text.filter(|text| (1..=512).contains(&text.len())).map(Some).ok_or_else(wrong)
+}

@@ -1,0 +1,228 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use stipule::{Caller, Diagnostics, Gate, Task, TaskId};
+use stipule_json::{Object, Raw};
+use stipule_mcp::{
+    Audience, Era, Location, LogLevel, Notification, Peer, Reply, Request, RpcError, ServerInfo, Upstream,
+    meta,
+};
+use tokio::sync::{broadcast, watch};
+use tokio::time::timeout;
+
+use crate::front::Parking;
+use crate::routing::Routes;
+use crate::tools::Tools;
+
+/// How long the other servers are kept waiting for one that is slow to start. It joins when it is ready.
+pub(crate) const START_PATIENCE: Duration = Duration::from_secs(8);
+/// How long running writes get to finish when the gateway stops.
+const DRAIN_PATIENCE: Duration = Duration::from_secs(20);
+
+/// One server behind the gateway.
+#[derive(Clone)]
+pub struct ServerSpec {
+    /// Its name in the contract.
+    pub name: String,
+    /// Where it is, unless it is only a list of definitions.
+    pub location: Option<Location>,
+    /// Its era, if that is known.
+    pub era: Option<Era>,
+    /// Its tools, if it has no location.
+    pub definitions: Option<Vec<stipule::Definition>>,
+}
+
+/// What a gateway is made of.
+pub struct Settings {
+    /// Decides the calls. The gateway gives it its tools.
+    pub gate: Gate,
+    /// The servers.
+    pub servers: Vec<ServerSpec>,
+    /// Whether the client's own form can approve a call.
+    pub approve_in_client: bool,
+    /// The task of a call that names none.
+    pub unnamed_task: TaskId,
+}
+
+/// Why the gateway cannot serve.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum StartError {
+    /// The contract does not fit its servers.
+    #[error(transparent)]
+    Contract(#[from] Diagnostics),
+    /// Not one server came up.
+    #[error("no server could be started:\n{0}")]
+    NoServer(String),
+}
+
+pub(crate) struct Server {
+    pub name: String,
+    pub prefix: String,
+    pub upstream: Option<Arc<Upstream>>,
+}
+
+/// Several servers, served as one through a gate.
+pub struct Gateway {
+    pub(crate) gate: Gate,
+    pub(crate) servers: Vec<Server>,
+    pub(crate) tools: Tools,
+    pub(crate) routes: Routes,
+    pub(crate) parking: Parking,
+    pub(crate) changes: broadcast::Sender<Notification>,
+    pub(crate) approve_in_client: bool,
+    pub(crate) caller: Arc<Caller>,
+    pub(crate) unnamed_task: Task,
+    audience: watch::Sender<Option<Audience>>,
+}
+
+/// What a request's transport says about it.
+#[derive(Clone, Default)]
+pub(crate) struct Origin {
+    pub task: Option<String>,
+    pub idempotency_key: Option<String>,
+    /// Whether `Mcp-Param-*` headers must mirror the arguments.
+    pub mirrors_arguments: bool,
+}
+
+impl Gateway {
+    /// Starts the servers. They are greeted once a transport knows who the client is.
+    pub fn start(settings: Settings) -> Arc<Self> {
+        let Settings { gate, servers: specs, approve_in_client, unnamed_task } = settings;
+        let audience = watch::Sender::new(None);
+        let contract = Arc::clone(gate.catalog().contract());
+        let servers = specs.iter().cloned().map(|ServerSpec { name, location, era, .. }| Server {
+            prefix: contract.file.servers.get(&name).map(|entry| entry.prefix.clone()).unwrap_or_default(),
+            upstream: location
+                .map(|location| Upstream::start(name.clone(), location, era, audience.subscribe())),
+            name,
+        });
+        let caller = Arc::new(Caller::default());
+        let gateway = Arc::new(Self {
+            servers: servers.collect(),
+            tools: Tools::new(specs),
+            routes: Routes::default(),
+            parking: Parking::default(),
+            changes: broadcast::Sender::new(1024),
+            unnamed_task: gate.task(Arc::clone(&caller), unnamed_task),
+            gate,
+            approve_in_client,
+            caller,
+            audience,
+        });
+        gateway.follow_servers();
+        gateway
+    }
+
+    /// Says whom the servers will serve, unless that is settled already, and gives what is settled.
+    pub(crate) fn introduce(&self, audience: Audience) -> Audience {
+        self.audience.send_if_modified(|known| known.is_none() && known.replace(audience.clone()).is_none());
+        self.audience.borrow().clone().unwrap_or(audience)
+    }
+
+    pub(crate) async fn introduced(&self) {
+        let _ = self.audience.subscribe().wait_for(Option::is_some).await;
+    }
+
+    /// Greets the servers, if no client has caused that yet, and waits for their tools.
+    pub async fn ready(&self) -> Result<(), StartError> {
+        self.introduce(Audience::Many);
+        self.tools.started.wait().await.clone()
+    }
+
+    /// The gate.
+    pub fn gate(&self) -> &Gate {
+        &self.gate
+    }
+
+    /// Lets running writes finish, within a bound, then ends the servers and flushes the journal.
+    pub async fn stop(&self) {
+        if timeout(DRAIN_PATIENCE, self.gate.drain()).await.is_err() {
+            tracing::warn!("stopping with writes still running; their outcome will be unknown");
+        }
+        join_all(self.upstreams().map(|(_, upstream)| upstream.stop())).await;
+        // Those that were cut off have just heard so.
+        let _ = timeout(Duration::from_secs(2), async { (self.gate.drain().await, self.gate.flush().await) })
+            .await;
+    }
+
+    pub(crate) fn upstreams(&self) -> impl Iterator<Item = (&Server, &Arc<Upstream>)> {
+        self.servers.iter().filter_map(|server| Some((server, server.upstream.as_ref()?)))
+    }
+
+    /// The server, if there is only one. Everything that is not about tools then passes straight through.
+    pub(crate) fn only_upstream(&self) -> Option<&Arc<Upstream>> {
+        match &*self.servers {
+            [server] if server.prefix.is_empty() => server.upstream.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// Answers a request of either era.
+    pub(crate) async fn answer(
+        self: &Arc<Self>,
+        request: &mut Request,
+        origin: &Origin,
+        peer: &Peer,
+    ) -> Reply {
+        match &*request.method {
+            "tools/call" => self.call_tool(request, origin, peer).await,
+            "tools/list" => Box::pin(self.list_tools(request)).await,
+            // A lenient server might run `Tools/Call`, and a task's result would arrive unchecked.
+            method
+                if ["tools/", "tasks/"]
+                    .iter()
+                    .any(|family| method.trim().to_lowercase().starts_with(family)) =>
+            {
+                Err(RpcError::no_such_method(method))
+            }
+            _ => Box::pin(self.route(request, peer)).await,
+        }
+    }
+
+    /// What the gateway says about itself: its one server's own words, or the sum of several.
+    pub(crate) async fn greeting(&self) -> Result<ServerInfo, RpcError> {
+        if let Some(upstream) = self.only_upstream() {
+            let info = upstream
+                .info()
+                .await
+                .map_err(|reason| RpcError::internal(format_args!("the server is unavailable: {reason}")))?;
+            return Ok(ServerInfo {
+                identity: info.identity.clone().or(Some(meta::STIPULE)),
+                ..(*info).clone()
+            });
+        }
+        let _ =
+            timeout(START_PATIENCE, join_all(self.upstreams().map(|(_, upstream)| upstream.info()))).await;
+        let mut greeting = ServerInfo { identity: Some(meta::STIPULE), ..ServerInfo::default() };
+        greeting.capabilities.set("tools", Raw::literal(r#"{"listChanged":true}"#));
+        let mut instructions = Vec::new();
+        for info in self.upstreams().filter_map(|(_, upstream)| upstream.info_now()) {
+            instructions.extend(info.rest.str("instructions").map(|text| text.into_owned()));
+            for capability in ["prompts", "resources", "completions", "logging"]
+                .into_iter()
+                .filter(|capability| info.offers(capability))
+            {
+                let mut flags = greeting.capabilities.object(capability).unwrap_or_else(Object::new);
+                ["listChanged", "subscribe"]
+                    .into_iter()
+                    .filter(|flag| info.flag(capability, flag))
+                    .for_each(|flag| flags.set(flag, Raw::TRUE));
+                greeting.capabilities.set(capability, flags);
+            }
+        }
+        if !instructions.is_empty() {
+            greeting.rest.set("instructions", &*instructions.join("\n\n"));
+        }
+        Ok(greeting)
+    }
+
+    pub(crate) async fn log_at(&self, level: LogLevel) {
+        join_all(self.upstreams().map(|(_, upstream)| upstream.log_at(level))).await;
+    }
+
+    /// Passes a client's notification to every server.
+    pub(crate) async fn tell_servers(&self, notification: Notification) {
+        join_all(self.upstreams().map(|(_, upstream)| upstream.notify(notification.clone()))).await;
+    }
+}

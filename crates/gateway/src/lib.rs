@@ -1,0 +1,16 @@
+//! MCP's server side, with a gate between the client and the servers.
+//!
+//! [`stdio`] and [`http`] only frame messages. `front` brings either era of client to one form of
+//! request, and [`Gateway`] answers it: tool calls through the gate, the rest by routing.
+
+mod call;
+mod changes;
+mod consent;
+mod front;
+mod gateway;
+pub mod http;
+mod routing;
+pub mod stdio;
+mod tools;
+
+pub use self::gateway::{Gateway, ServerSpec, Settings, StartError};

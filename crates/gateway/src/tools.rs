@@ -1,0 +1,217 @@
+//! Keeps the gate's catalog in step with the servers' lists.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use foldhash::HashMap;
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use stipule::{Definition, ServerTools};
+use stipule_json::{Object, Raw};
+use stipule_mcp::headers::Mirrors;
+use stipule_mcp::{Change, Notification, Reply, Request, RpcError, Upstream};
+use tokio::sync::SetOnce;
+use tokio::sync::broadcast::error::RecvError;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::gateway::{Gateway, START_PATIENCE, ServerSpec, StartError};
+
+pub(crate) const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
+
+/// A list this fresh is not fetched again for a client, since not every server says when it changes.
+const FRESH: Duration = Duration::from_secs(1);
+/// How long a client waits for lists that are fetched again. A slow one then keeps its last list.
+const REFETCH_PATIENCE: Duration = Duration::from_secs(2);
+const RELIST_DELAY: Duration = Duration::from_secs(5);
+
+pub(crate) struct Tools {
+    /// Set once every server has listed its tools, has failed to, or has taken too long.
+    pub started: SetOnce<Result<(), StartError>>,
+    /// By the tool's name here, for the few tools that mirror arguments in headers.
+    pub mirrors: ArcSwap<HashMap<String, Mirrors>>,
+    lists: Mutex<Lists>,
+    /// When each server was last asked. Held while asking, so that an old answer never replaces a newer one.
+    asked: Vec<tokio::sync::Mutex<Option<Instant>>>,
+}
+
+struct Lists {
+    servers: Vec<ServerTools>,
+    /// Until start-up ends, lists are only collected.
+    in_force: bool,
+}
+
+impl Tools {
+    pub fn new(specs: Vec<ServerSpec>) -> Self {
+        let asked = specs.iter().map(|_| tokio::sync::Mutex::new(None)).collect();
+        let servers = specs.into_iter().map(|spec| ServerTools {
+            tools: spec.definitions.filter(|_| spec.location.is_none()),
+            name: spec.name,
+        });
+        let lists = Mutex::new(Lists { servers: servers.collect(), in_force: false });
+        Self { started: SetOnce::new(), mirrors: ArcSwap::default(), lists, asked }
+    }
+}
+
+impl Gateway {
+    pub(crate) fn follow_servers(self: &Arc<Self>) {
+        for (index, upstream) in self.indexed_upstreams() {
+            tokio::spawn(Arc::clone(self).follow(index, Arc::clone(upstream), upstream.changes()));
+        }
+        let gateway = Arc::clone(self);
+        tokio::spawn(async move { _ = gateway.tools.started.set(gateway.first_lists().await) });
+    }
+
+    fn indexed_upstreams(&self) -> impl Iterator<Item = (usize, &Arc<Upstream>)> {
+        self.servers.iter().enumerate().filter_map(|(index, server)| Some((index, server.upstream.as_ref()?)))
+    }
+
+    async fn first_lists(&self) -> Result<(), StartError> {
+        self.introduced().await;
+        let patience = if self.servers.len() > 1 { START_PATIENCE } else { Duration::MAX };
+        let began = Instant::now();
+        let first = |(index, upstream): (usize, &Arc<Upstream>)| {
+            let upstream = Arc::clone(upstream);
+            timeout(patience, async move {
+                upstream.info().await.map_err(|reason| format!("`{}`: {reason}", upstream.name()))?;
+                self.fetch(index, &upstream, began).await;
+                Ok(())
+            })
+        };
+        let starts: Vec<Result<Result<(), String>, _>> = join_all(self.indexed_upstreams().map(first)).await;
+        let mut lists = self.tools.lists.lock();
+        lists.in_force = true;
+        self.define(&lists.servers)?;
+        let failures: Vec<String> = starts.into_iter().filter_map(|start| start.ok()?.err()).collect();
+        if !failures.is_empty() && failures.len() == self.servers.len() {
+            Err(StartError::NoServer(failures.join("\n")))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Passes on a server's changes, each only once the gate has caught up with it.
+    async fn follow(
+        self: Arc<Self>,
+        index: usize,
+        upstream: Arc<Upstream>,
+        mut changes: tokio::sync::broadcast::Receiver<Change>,
+    ) {
+        let mut is_behind = false;
+        loop {
+            let change = tokio::select! {
+                change = changes.recv() => change,
+                () = sleep(RELIST_DELAY), if is_behind => Ok(Change::Connected),
+            };
+            let announced = match change {
+                Ok(Change::Notified(notification)) if notification.method == TOOLS_CHANGED => {
+                    Some(notification)
+                }
+                Ok(Change::Notified(notification)) => {
+                    let _ = self.changes.send(notification);
+                    continue;
+                }
+                Ok(Change::Connected) | Err(RecvError::Lagged(_)) => None,
+                Err(RecvError::Closed) => return,
+            };
+            let fetched = self.fetch(index, &upstream, Instant::now()).await;
+            is_behind = fetched.is_none();
+            if let Some(notification) = announced.filter(|_| fetched != Some(true)) {
+                let _ = self.changes.send(notification);
+            }
+        }
+    }
+
+    /// Lists a server's tools, unless it has been asked `since`. Says whether clients were told of a change, or `None` if it failed.
+    async fn fetch(&self, index: usize, upstream: &Upstream, since: Instant) -> Option<bool> {
+        let mut asked = self.tools.asked.get(index)?.lock().await;
+        if asked.is_some_and(|asked| asked >= since) {
+            return Some(false);
+        }
+        let (now, info) = (Instant::now(), upstream.info_now()?);
+        let tools = match upstream.list("tools/list", "tools", None).await {
+            Ok(tools) => tools,
+            Err(_) if !info.offers("tools") => Vec::new(),
+            Err(reason) => {
+                tracing::warn!("server `{}` did not list its tools: {reason}", upstream.name());
+                return None;
+            }
+        };
+        *asked = Some(now);
+        let definitions: Vec<_> =
+            tools.iter().filter_map(|tool| Definition::new(tool.tree().ok()?.to_value())).collect();
+
+        let mut lists = self.tools.lists.lock();
+        let known = &mut lists.servers.get_mut(index)?.tools;
+        if known.as_ref() == Some(&definitions) {
+            return Some(false);
+        }
+        if definitions.len() < tools.len() {
+            tracing::warn!(
+                "server `{}` lists {} tools with no name or with ambiguous JSON",
+                upstream.name(),
+                tools.len() - definitions.len()
+            );
+        }
+        *known = Some(definitions);
+        if lists.in_force {
+            if let Err(mistakes) = self.define(&lists.servers) {
+                tracing::error!(
+                    "server `{}` has changed, and some tools now refuse every call:\n{mistakes}",
+                    upstream.name()
+                );
+            }
+            let _ = self.changes.send(Notification::new(TOOLS_CHANGED, Object::new()));
+        }
+        Some(lists.in_force)
+    }
+
+    fn define(&self, servers: &[ServerTools]) -> Result<(), stipule::Diagnostics> {
+        let mistakes = self.gate.define(servers);
+        let catalog = self.gate.catalog();
+        for fault in catalog.faults() {
+            tracing::warn!("tool `{}` is not served: {}", fault.tool, fault.reason);
+        }
+        let mirrors = catalog.plans().filter_map(|plan| {
+            Some((plan.name().to_owned(), Mirrors::of(plan.definition().input_schema()?)))
+        });
+        self.tools.mirrors.store(Arc::new(mirrors.filter(|(_, mirrors)| !mirrors.is_empty()).collect()));
+        mistakes
+    }
+
+    /// Fetches the lists that are no longer fresh, or waits for those that are being fetched.
+    pub(crate) async fn refetch(self: &Arc<Self>) {
+        let since = Instant::now().checked_sub(FRESH).unwrap_or_else(Instant::now);
+        let fetches = self.indexed_upstreams().map(|(index, upstream)| {
+            let (gateway, upstream) = (Arc::clone(self), Arc::clone(upstream));
+            tokio::spawn(async move { gateway.fetch(index, &upstream, since).await })
+        });
+        let _ = timeout(REFETCH_PATIENCE, join_all(fetches)).await;
+    }
+
+    /// What each server lists now.
+    pub fn server_tools(&self) -> Vec<ServerTools> {
+        self.tools.lists.lock().servers.clone()
+    }
+
+    pub(crate) async fn await_tools(&self) -> Result<(), RpcError> {
+        match self.tools.started.wait().await {
+            Err(StartError::Contract(_)) => {
+                Err(RpcError::internal("the gateway's contract has mistakes; see its log"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) async fn list_tools(self: &Arc<Self>, request: &Request) -> Reply {
+        if request.params.str("cursor").is_some_and(|cursor| !cursor.is_empty()) {
+            return Err(RpcError::invalid_params("Invalid cursor: the tools come in one page"));
+        }
+        let was_started = self.tools.started.initialized();
+        self.await_tools().await?;
+        if was_started {
+            self.refetch().await;
+        }
+        Ok(Object::new().with("tools", Raw::of(&self.gate.catalog().listing(&self.caller, self.gate.now()))))
+    }
+}
