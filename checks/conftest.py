@@ -1,0 +1,36 @@
+"""What every check shares: the binary, and an environment that holds nothing of the user's."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+@pytest.fixture(scope="session")
+def stipule() -> Path:
+    """The binary under test."""
+    binary = Path(os.environ.get("STIPULE", ROOT / "target/release/stipule")).resolve()
+    if not binary.is_file():
+        pytest.fail(f"{binary} is missing: run `cargo build --release`, or set STIPULE")
+    return binary
+
+
+@pytest.fixture(scope="session", autouse=True)
+def clean_environment(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
+    """Covers the processes that outlive one test."""
+    with pytest.MonkeyPatch.context() as patch:
+        # Stipule would take it for the task's id.
+        patch.delenv("CLAUDE_CODE_SESSION_ID", raising=False)
+        patch.setenv("STIPULE_STATE", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def state(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch) -> Path:
+    """A fresh state folder for the processes that one test starts."""
+    folder = tmp_path_factory.mktemp("state")
+    monkeypatch.setenv("STIPULE_STATE", str(folder))
+    return folder
