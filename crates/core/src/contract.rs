@@ -7,7 +7,7 @@ pub mod file;
 pub(crate) mod rules;
 mod server;
 
-pub(crate) use self::compile::{Compiler, Surroundings};
+pub(crate) use self::compile::{Compiler, Surroundings, macros};
 pub use self::diagnostic::{Diagnostic, Diagnostics, Mistake};
 pub use self::document::Document;
 use self::file::File;

@@ -41,6 +41,8 @@ pub struct Call {
     pub(crate) arguments: Raw,
     /// The first level's view of them.
     top: Input,
+    /// The `read_when` that makes a read of this call of a write.
+    pub(crate) dry_run: Option<RuleId>,
     program_key: Option<String>,
     repeat_of: Option<Receipt>,
     began: Time,
@@ -160,16 +162,29 @@ impl Call {
         Receipt::new(self.began, self.randomness)
     }
 
-    /// Whether it must not run twice. A program that gives a key asks for that, whatever the tool.
+    /// What this call does.
+    pub fn effect(&self) -> Effect {
+        if self.dry_run.is_some() { Effect::Read } else { self.plan.effect() }
+    }
+
+    /// What an identical call does. A program that gives a key asks for `once`, whatever the tool.
+    pub fn repeat(&self) -> Repeat {
+        match self.plan.repeat() {
+            _ if self.dry_run.is_some() => Repeat::Safe,
+            Repeat::Allow if self.program_key.is_some() => Repeat::Once,
+            repeat => repeat,
+        }
+    }
+
+    /// Whether it must not run twice.
     pub fn is_once(&self) -> bool {
-        self.plan.repeat() == Repeat::Once
-            || (self.plan.repeat() == Repeat::Allow && self.program_key.is_some())
+        self.repeat() == Repeat::Once
     }
 
     /// Whether dispatch may leave something in the store that has to be settled.
     pub fn may_open_write(&self) -> bool {
         self.is_once()
-            || (self.plan.has_contract && self.plan.effect() != Effect::Read)
+            || (self.plan.has_contract && self.effect() != Effect::Read)
             || self.plan.may_need_approval()
     }
 
@@ -237,7 +252,11 @@ impl<'a, 's> Dispatch<'a, 's> {
             call,
             txn,
             force,
-            ticket: Ticket { arguments: call.arguments.clone(), ..Ticket::default() },
+            ticket: Ticket {
+                arguments: call.arguments.clone(),
+                applied: call.dry_run.iter().cloned().collect(),
+                ..Ticket::default()
+            },
             evidence: Vec::new(),
             claims: Vec::new(),
             locks: Vec::new(),
@@ -287,11 +306,14 @@ impl<'a, 's> Dispatch<'a, 's> {
         let phase = session.phase(self.txn, catalog)?;
         if let Phase::Working { outcome, .. } = &phase {
             // Two writes must not both be let in by an outcome that one of them finishes.
-            let counted =
-                outcome.done.iter().flat_map(|(_, reads)| &reads.facts).filter(|fact| plan.writes_fact(fact));
+            let counted = outcome
+                .done
+                .iter()
+                .flat_map(|(_, reads)| &reads.facts)
+                .filter(|fact| plan.writes_fact(fact) && self.call.dry_run.is_none());
             self.locks.extend(counted.map(|fact| (keys::tally_lock(session.key(), fact), Access::Exclusive)));
         }
-        if phase.admits(plan) || self.force == Force::Regardless {
+        if phase.admits(plan, self.call.effect()) || self.force == Force::Regardless {
             return Ok(());
         }
         let reason = match phase {

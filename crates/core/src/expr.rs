@@ -14,7 +14,7 @@ use cel::common::ast::IdedExpr;
 use stipule_json::{Json, Raw};
 
 pub use self::scope::Scope;
-pub use self::syntax::{Reference, SyntaxError};
+pub use self::syntax::{Macros, Reference, SyntaxError};
 pub use self::template::Template;
 pub(crate) use self::value::key_text;
 
@@ -39,8 +39,8 @@ struct Compiled {
 
 impl Expr {
     /// Parses `source`, and checks its functions and its literal patterns.
-    pub fn compile(source: &str) -> Result<Self, SyntaxError> {
-        let (tree, references) = syntax::parse(source)?;
+    pub fn compile(source: &str, macros: &Macros) -> Result<Self, SyntaxError> {
+        let (tree, references) = syntax::parse(source, macros)?;
         Ok(Self(Arc::new(Compiled { source: source.trim().to_owned(), tree, references })))
     }
 
@@ -175,7 +175,10 @@ mod tests {
             "args",
             Raw::literal(r#"{"n":3,"price":0.1,"big":123456789012345678901234567891,"secret":"hunter2"}"#),
         );
-        let expr = Expr::compile(source).map_err(|error| error.message)?;
+        let mut macros = Macros::default();
+        macros.define("twice", "args.n * 2").unwrap();
+        macros.define("more", "{'n': twice + 0.5}").unwrap();
+        let expr = Expr::compile(source, &macros).map_err(|error| error.message)?;
         expr.json(&scope).map(|json| json.to_string()).map_err(|error| error.reason)
     }
 
@@ -203,6 +206,7 @@ mod tests {
         for (source, expected) in [
             ("cel.bind(x, 'A b', x.lowerAscii().split(' '))", r#"["a","b"]"#),
             ("args.?absent.orValue(1)", "1"),
+            ("[more.n, [1].map(twice, twice)]", "[6.5,[1]]"),
             ("json('{\"a\": [1]}').a", "[1]"),
             ("path('/srv/work', 'a/../../b//./c')", r#""/srv/b/c""#),
             ("path('/srv', '/../etc/')", r#""/etc""#),

@@ -110,7 +110,7 @@ impl Judgement {
 
     /// With no contract, nothing says that a call is a write.
     fn is_journalled_write(&self, call: &Call) -> bool {
-        call.plan.effect() != Effect::Read && (call.plan.has_contract || call.is_once())
+        call.effect() != Effect::Read && (call.plan.has_contract || call.is_once())
     }
 
     fn store(&self, txn: &mut Txn<'_>, call: &Call, ticket: &Ticket) -> Result<(), StartAgain> {
@@ -232,13 +232,13 @@ impl Call {
         let backoff = FIRST_RETRY.saturating_mul(1 << retried.min(16)).min(LONGEST_RETRY);
         let delay = verdict.retry_after.map_or(backoff, Duration::from_secs);
         let is_passing = matches!(verdict.status, Status::Unavailable | Status::RateLimited);
-        (is_passing && self.plan.repeat() == Repeat::Safe && retried < allowed && delay <= LONGEST_RETRY)
+        (is_passing && self.repeat() == Repeat::Safe && retried < allowed && delay <= LONGEST_RETRY)
             .then_some(delay)
     }
 
     fn lost(&self, ticket: &Ticket, reason: &str) -> Judgement {
         let tool = self.plan.name();
-        let verdict = if self.plan.repeat() == Repeat::Safe {
+        let verdict = if self.repeat() == Repeat::Safe {
             self.verdict(ticket, Status::Unavailable)
                 .with_problems([Problem::new(format!("{tool} gave no answer: {reason}"))])
         } else {

@@ -23,6 +23,7 @@ impl Time {
     /// How long before `now` this was, in words: "3 minutes ago".
     pub fn ago(self, now: Self) -> String {
         let (count, unit) = match (now - self).as_secs() {
+            0 => return "just now".to_owned(),
             seconds @ ..120 => (seconds, "second"),
             seconds @ ..7200 => (seconds / 60, "minute"),
             seconds @ ..172_800 => (seconds / 3600, "hour"),

@@ -146,6 +146,9 @@ pub struct Verdict {
     /// What to ask the user, where they can be asked.
     #[serde(skip)]
     pub question: Option<Question>,
+    /// Whether the call lacks only evidence, which a read could supply. A failed check forbids it instead.
+    #[serde(skip)]
+    pub lacks_evidence: bool,
 }
 
 impl Verdict {
@@ -164,6 +167,7 @@ impl Verdict {
             detail: None,
             advice: None,
             question: None,
+            lacks_evidence: false,
         }
     }
 

@@ -9,11 +9,14 @@ mod object;
 mod parse;
 pub mod pointer;
 mod raw;
+mod reader;
+mod strings;
 mod tree;
 
 pub use bytestring::ByteString as Text;
 pub use number::Number;
-pub use object::{Object, ObjectSeed};
+pub use object::Object;
 pub use parse::{MAX_DEPTH, ParseError, ParseErrorKind};
 pub use raw::{Raw, text_from_bytes};
+pub use reader::{ReadError, Reader};
 pub use tree::{Json, Members, write_string};

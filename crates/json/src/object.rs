@@ -1,12 +1,9 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::de::{DeserializeSeed, Error, MapAccess, Visitor};
-use serde::{Deserializer, Serialize, Serializer};
-use serde_json::value::RawValue;
+use serde::{Serialize, Serializer};
 
-use crate::parse::repeated;
-use crate::{Raw, Text};
+use crate::{Raw, ReadError, Reader, Text};
 
 /// A JSON object, read one level deep. It is written back byte for byte until it is edited, and
 /// after that each untouched member still is.
@@ -28,11 +25,12 @@ impl Object {
     }
 
     /// Reads the members of the object in `text`, refusing duplicate keys.
-    pub fn parse(text: &Text) -> serde_json::Result<Self> {
-        let mut reader = serde_json::Deserializer::from_str(text);
-        let object = ObjectSeed(text).deserialize(&mut reader)?;
-        reader.end()?;
-        Ok(object)
+    pub fn parse(text: &Text) -> Result<Self, ReadError> {
+        Reader::whole(text, Reader::object)
+    }
+
+    pub(crate) fn unedited(members: Vec<(Text, Raw)>, text: Text) -> Self {
+        Self { members, unedited: Some(text) }
     }
 
     /// The value of a member.
@@ -165,55 +163,6 @@ impl Serialize for Object {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self.iter())
     }
-}
-
-/// Reads an [`Object`] in the middle of a larger document, so that the document is scanned once.
-/// It holds the text that the deserializer is reading.
-pub struct ObjectSeed<'a>(pub &'a Text);
-
-impl<'a> DeserializeSeed<'a> for ObjectSeed<'a> {
-    type Value = Object;
-
-    fn deserialize<D: Deserializer<'a>>(self, deserializer: D) -> Result<Object, D::Error> {
-        deserializer.deserialize_map(self)
-    }
-}
-
-impl<'a> Visitor<'a> for ObjectSeed<'a> {
-    type Value = Object;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Object, A::Error> {
-        let source = self.0;
-        let mut members = Vec::with_capacity(6);
-        let mut extent = None;
-        while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-            let (first, _) = extent.unwrap_or((key, value));
-            extent = Some((first, value));
-            let name = match key.get().strip_prefix('"').and_then(|key| key.strip_suffix('"')) {
-                Some(plain) if !plain.contains('\\') => source.slice_ref(plain),
-                _ => serde_json::from_str::<String>(key.get()).map_err(A::Error::custom)?.into(),
-            };
-            members.push((name, Raw::within(source, value)));
-        }
-        if let Some(key) = repeated(&members) {
-            return Err(A::Error::custom(format_args!("duplicate key {key:?}")));
-        }
-        let unedited = extent.and_then(|(first, last)| braced(source, first.get(), last.get()));
-        Ok(Object { members, unedited })
-    }
-}
-
-/// The text from the brace before `first_key` to the brace after `last_value`.
-fn braced(source: &Text, first_key: &str, last_value: &str) -> Option<Text> {
-    let offset = |part: &str| part.as_ptr().addr().checked_sub(source.as_ptr().addr());
-    let open = source.get(..offset(first_key)?)?.rfind('{')?;
-    let end = offset(last_value)? + last_value.len();
-    let close = end + source.get(end..)?.find('}')?;
-    Some(source.slice_ref(source.get(open..=close)?))
 }
 
 #[cfg(test)]

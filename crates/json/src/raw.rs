@@ -5,7 +5,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
-use crate::{Json, Object, ParseError, Text};
+use crate::{Json, Object, ParseError, ReadError, Reader, Text};
 
 /// The text of one JSON value, shared with the message that it came in.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -34,11 +34,6 @@ impl Raw {
         Self(json.into())
     }
 
-    /// A value that was read from `source`, without copying it.
-    pub fn within(source: &Text, value: &RawValue) -> Self {
-        Self(source.slice_ref(value.get()))
-    }
-
     /// An array of `items`.
     pub fn array<'a>(items: impl IntoIterator<Item = &'a Self>) -> Self {
         let items: Vec<&str> = items.into_iter().map(Self::json).collect();
@@ -46,8 +41,8 @@ impl Raw {
     }
 
     /// Checks that `text` is one JSON value.
-    pub fn parse(text: Text) -> serde_json::Result<Self> {
-        Ok(Self::within(&text, serde_json::from_str(&text)?))
+    pub fn parse(text: Text) -> Result<Self, ReadError> {
+        Reader::whole(&text, Reader::raw)
     }
 
     /// Reads `text` strictly, and gives it in both forms.
@@ -77,8 +72,7 @@ impl Raw {
 
     /// The contents, if this is a string.
     pub fn as_str(&self) -> Option<Cow<'_, str>> {
-        let contents = self.0.strip_prefix('"')?.strip_suffix('"')?;
-        if contents.contains('\\') { self.decode().map(Cow::Owned) } else { Some(Cow::Borrowed(contents)) }
+        unquote(&self.0)
     }
 
     /// The contents, if this is a string, copied only if it has escapes.
@@ -91,13 +85,12 @@ impl Raw {
 
     /// The members, if this is an object without duplicate keys.
     pub fn as_object(&self) -> Option<Object> {
-        Object::parse(&self.0).ok()
+        self.is_object().then(|| Object::parse(&self.0).ok()).flatten()
     }
 
     /// The items, if this is an array.
     pub fn as_array(&self) -> Option<Vec<Self>> {
-        let items: Vec<&RawValue> = self.decode()?;
-        Some(items.into_iter().map(|item| Self::within(&self.0, item)).collect())
+        self.0.starts_with('[').then(|| Reader::whole(&self.0, Reader::items).ok()).flatten()
     }
 
     /// The value as a `T`, if it is one.
@@ -139,6 +132,16 @@ impl Serialize for Raw {
 impl<'de> Deserialize<'de> for Raw {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Ok(Self(Box::<str>::from(Box::<RawValue>::deserialize(deserializer)?).into()))
+    }
+}
+
+/// The contents of a JSON string.
+pub(crate) fn unquote(json: &str) -> Option<Cow<'_, str>> {
+    let contents = json.strip_prefix('"')?.strip_suffix('"')?;
+    if contents.as_bytes().contains(&b'\\') {
+        serde_json::from_str(json).ok().map(Cow::Owned)
+    } else {
+        Some(Cow::Borrowed(contents))
     }
 }
 

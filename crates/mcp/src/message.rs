@@ -5,9 +5,7 @@ use std::fmt;
 
 use bytes::Bytes;
 use http::{HeaderName, HeaderValue};
-use serde::Deserializer;
-use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, Visitor};
-use stipule_json::{Object, ObjectSeed, Raw, Text, text_from_bytes};
+use stipule_json::{Object, Raw, ReadError, Reader, Text, text_from_bytes};
 
 use crate::{RpcError, code};
 
@@ -142,15 +140,14 @@ impl Message {
         let mut envelope = Envelope::default();
         match envelope.read(text) {
             Ok(()) => envelope.into_message(),
-            Err(error) if error.is_eof() => Err(envelope
-                .malformed(code::PARSE_ERROR, "the message is truncated: it ends in the middle of its JSON")),
-            Err(error) if error.is_syntax() => {
-                Err(envelope.malformed(code::PARSE_ERROR, format_args!("not valid JSON: {error}")))
+            Err(error @ (ReadError::Truncated | ReadError::Syntax(_))) => {
+                Err(envelope
+                    .malformed(code::PARSE_ERROR, format_args!("the message cannot be read: {error}")))
             }
             Err(error) => {
-                envelope.id = envelope.id.or_else(|| id_alone(text));
+                envelope.id = envelope.id.or_else(|| Object::parse(text).ok()?.remove("id"));
                 Err(envelope
-                    .malformed(code::INVALID_REQUEST, format_args!("not a JSON-RPC message: {error:.200}")))
+                    .malformed(code::INVALID_REQUEST, format_args!("not a JSON-RPC message: {error}")))
             }
         }
     }
@@ -187,17 +184,6 @@ impl Message {
     }
 }
 
-fn id_alone(text: &Text) -> Option<Raw> {
-    #[derive(serde::Deserialize)]
-    struct Identified {
-        id: Raw,
-    }
-    text.starts_with('{')
-        .then(|| serde_json::from_str::<Identified>(text).ok())
-        .flatten()
-        .map(|message| message.id)
-}
-
 /// The fields read so far. They outlive a failed read, so that the error can carry the id.
 #[derive(Default)]
 struct Envelope {
@@ -210,10 +196,27 @@ struct Envelope {
 }
 
 impl Envelope {
-    fn read(&mut self, text: &Text) -> serde_json::Result<()> {
-        let mut reader = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
-        reader.deserialize_map(EnvelopeVisitor { envelope: self, text })?;
-        reader.end()
+    fn read(&mut self, text: &Text) -> Result<(), ReadError> {
+        let unmarked = text.strip_prefix('\u{feff}').map(|rest| text.slice_ref(rest));
+        Reader::whole(unmarked.as_ref().unwrap_or(text), |reader| {
+            reader.each_member(|reader, name| self.read_member(reader, &name))
+        })
+    }
+
+    fn read_member(&mut self, reader: &mut Reader<'_>, name: &str) -> Result<(), ReadError> {
+        self.is_response |= matches!(name, "result" | "error");
+        let is_repeated = match name {
+            "jsonrpc" => self.version.replace(reader.raw()?).is_some(),
+            "id" => self.id.replace(reader.raw()?).is_some(),
+            "method" => self.method.replace(reader.raw()?).is_some(),
+            // Some libraries write an absent member as null.
+            _ if reader.null() => false,
+            "params" => self.params.replace(reader.object()?).is_some(),
+            "result" => self.reply.replace(Ok(reader.object()?)).is_some(),
+            "error" => self.reply.replace(Err(RpcError(reader.object()?))).is_some(),
+            _ => reader.raw().map(|_| false)?,
+        };
+        if is_repeated { Err(ReadError::Duplicate(name.to_owned())) } else { Ok(()) }
     }
 
     fn malformed(self, code: i64, reason: impl fmt::Display) -> Malformed {
@@ -244,85 +247,6 @@ impl Envelope {
 
 fn is_valid_id(id: &Raw) -> bool {
     id.json().starts_with(|first: char| matches!(first, '"' | '-' | '0'..='9'))
-}
-
-struct EnvelopeVisitor<'e, 'a> {
-    envelope: &'e mut Envelope,
-    text: &'a Text,
-}
-
-#[derive(serde::Deserialize)]
-#[serde(field_identifier, rename_all = "lowercase")]
-enum Field {
-    Jsonrpc,
-    Id,
-    Method,
-    Params,
-    Result,
-    Error,
-    #[serde(other)]
-    Other,
-}
-
-impl<'a> Visitor<'a> for EnvelopeVisitor<'_, 'a> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<(), A::Error> {
-        let Self { envelope, text } = self;
-        while let Some(field) = map.next_key()? {
-            envelope.is_response |= matches!(field, Field::Result | Field::Error);
-            let raw = |map: &mut A| map.next_value().map(|value| Raw::within(text, value));
-            let object = |map: &mut A| map.next_value_seed(NullOr(ObjectSeed(text)));
-            let repeated = match field {
-                Field::Jsonrpc => envelope.version.replace(raw(&mut map)?).is_some(),
-                Field::Id => envelope.id.replace(raw(&mut map)?).is_some(),
-                Field::Method => envelope.method.replace(raw(&mut map)?).is_some(),
-                Field::Params => envelope.params.replace(object(&mut map)?.unwrap_or_default()).is_some(),
-                Field::Result => {
-                    object(&mut map)?.and_then(|result| envelope.reply.replace(Ok(result))).is_some()
-                }
-                Field::Error => {
-                    object(&mut map)?.and_then(|error| envelope.reply.replace(Err(RpcError(error)))).is_some()
-                }
-                Field::Other => map.next_value::<IgnoredAny>().map(|_| false)?,
-            };
-            if repeated {
-                return Err(A::Error::custom("duplicate key in the envelope"));
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Some libraries write an absent member as null.
-struct NullOr<'a>(ObjectSeed<'a>);
-
-impl<'a> DeserializeSeed<'a> for NullOr<'a> {
-    type Value = Option<Object>;
-
-    fn deserialize<D: Deserializer<'a>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
-        deserializer.deserialize_option(self)
-    }
-}
-
-impl<'a> Visitor<'a> for NullOr<'a> {
-    type Value = Option<Object>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_none<E>(self) -> Result<Self::Value, E> {
-        Ok(None)
-    }
-
-    fn visit_some<D: Deserializer<'a>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
-        self.0.deserialize(deserializer).map(Some)
-    }
 }
 
 #[cfg(test)]

@@ -135,9 +135,7 @@ impl Permit {
 
     /// Notes that the caller has left unanswered while the call goes on, so that its retry is warned first.
     pub fn abandon(&self) {
-        if let Some(run) =
-            self.run.as_ref().filter(|run| run.call.plan.repeat() == Repeat::Allow && !run.call.is_once())
-        {
+        if let Some(run) = self.run.as_ref().filter(|run| run.call.repeat() == Repeat::Allow) {
             run.gate.0.abandoned.remember(run.call.fingerprint());
         }
     }

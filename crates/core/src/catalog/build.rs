@@ -14,6 +14,7 @@ use crate::contract::rules::Rules;
 use crate::contract::{Compiler, Diagnostics, Mistake, Surroundings};
 use crate::digest::digest;
 use crate::dispatch::REPEAT_OF;
+use crate::expr::Macros;
 use crate::{Contract, Definition, Stage, Status, Verdict};
 
 impl Catalog {
@@ -33,12 +34,10 @@ impl Catalog {
         let entries =
             || file.tools.values().chain(file.servers.values().filter_map(|server| server.defaults.as_ref()));
         let facts = entries().flat_map(|entry| entry.establishes.keys().cloned()).collect();
-        let mut builder = Builder {
-            file,
-            facts: &facts,
-            mistakes: Vec::new(),
-            catalog: Self::empty(Arc::clone(&contract)),
-        };
+        let mut mistakes = Vec::new();
+        let macros = &crate::contract::macros(&file.define, &facts, &mut mistakes);
+        let mut builder =
+            Builder { file, facts: &facts, macros, mistakes, catalog: Self::empty(Arc::clone(&contract)) };
 
         for (name, server) in &file.servers {
             builder.mistakes.extend(server.mistakes(&child("/servers", name)));
@@ -99,6 +98,7 @@ impl Catalog {
 struct Builder<'a> {
     file: &'a file::File,
     facts: &'a IndexSet<String>,
+    macros: &'a Macros,
     mistakes: Vec<Mistake>,
     catalog: Catalog,
 }
@@ -112,7 +112,14 @@ impl Builder<'_> {
         inherited: Vec<String>,
     ) -> Compiler<'s> {
         Compiler::new(
-            Surroundings { at, label: label.to_owned(), facts: self.facts, schemas, inherited },
+            Surroundings {
+                at,
+                label: label.to_owned(),
+                facts: self.facts,
+                macros: self.macros,
+                schemas,
+                inherited,
+            },
             &mut self.mistakes,
         )
     }
@@ -157,7 +164,7 @@ impl Builder<'_> {
                 Plan::on_schema(&name, index, definition, &schema, rules)
             });
             let mut plan = plan.unwrap_or_else(|reason| self.unusable(&name, index, definition, reason));
-            plan.fingerprint = digest(&[&server.name, Raw::of(&default_entry).json()]);
+            plan.fingerprint = digest(&[&server.name, Raw::of(&(default_entry, &file.define)).json()]);
             if let Some(first) = self.catalog.plans.get(&name) {
                 if first.server() == index {
                     continue;
@@ -252,6 +259,11 @@ impl Builder<'_> {
                 "only a `repeat: safe` call can be retried",
             ),
             (
+                "read_when",
+                entry.read_when.is_some() && entry.calls.is_some(),
+                "a derived tool cannot make a read of the one that it calls",
+            ),
+            (
                 "changes",
                 !entry.changes.is_empty() && reads,
                 "a read changes nothing; give it `effect: write`",
@@ -337,6 +349,7 @@ impl Builder<'_> {
                         .push(Mistake::new(at + "/calls", format!("`{name}` ends up calling itself")));
                 }
                 _ if !all_answered => self.catalog.awaited.push(name.clone()),
+                _ if entry.optional => {}
                 Some(wide) if file.tools.contains_key(wide) => {}
                 Some(wide) => self.unknown_tool(
                     Mistake::new(at + "/calls", format!("no server has a tool named `{wide}`")),
@@ -472,7 +485,9 @@ fn is_listed(file: &file::File, servers: &[ServerTools], name: &str) -> bool {
 
 fn needs_effect(entry: &file::Tool) -> bool {
     entry.calls.is_none()
-        && (entry.expose.is_none() || *entry != file::Tool { expose: entry.expose, ..file::Tool::default() })
+        && (entry.expose.is_none()
+            || *entry
+                != file::Tool { expose: entry.expose, optional: entry.optional, ..file::Tool::default() })
 }
 
 fn missing_effect(name: &str) -> Mistake {

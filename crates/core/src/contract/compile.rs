@@ -11,7 +11,7 @@ use super::file::{self, OneOrMany, Scalar};
 use super::rules::{
     self, Alias, Bind, Check, ErrorRule, Establish, FactKeys, Provenance, Rate, Reads, Rule, Rules,
 };
-use crate::expr::{Expr, Reference, SyntaxError, Template};
+use crate::expr::{Expr, Macros, Reference, SyntaxError, Template};
 use crate::{RuleId, Status};
 
 const BEFORE_THE_CALL: [&str; 6] = ["args", "caller", "now", "call", "said", "facts"];
@@ -27,10 +27,43 @@ pub struct Surroundings<'a> {
     pub label: String,
     /// Every fact that some tool establishes.
     pub facts: &'a IndexSet<String>,
+    /// What `define` names.
+    pub macros: &'a Macros,
     /// The arguments must fit one of these. Empty if no server has said.
     pub schemas: Vec<&'a Schema>,
     /// Facts that the server's defaults require.
     pub inherited: Vec<String>,
+}
+
+/// Compiles `define`. The names in an entry are checked where it is used, since that decides what they mean.
+pub fn macros(
+    define: &IndexMap<String, Scalar>,
+    facts: &IndexSet<String>,
+    mistakes: &mut Vec<Mistake>,
+) -> Macros {
+    let mut macros = Macros::default();
+    for (name, source) in define {
+        let place = || Mistake::new(child("/define", name), format!("`{name}` is the name of a fact"));
+        mistakes.extend(bad_name(place(), name).or_else(|| facts.contains(name).then(|| place().in_key())));
+        mistakes
+            .extend(macros.define(name, &source.text()).err().map(|error| syntax_mistake(place(), error)));
+    }
+    macros
+}
+
+fn bad_name(place: Mistake, name: &str) -> Option<Mistake> {
+    let is_word = name.starts_with(|first: char| first.is_ascii_alphabetic())
+        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+    let is_reserved =
+        BEFORE_THE_CALL.iter().chain(&AFTER_THE_CALL).chain(&ALSO_RESERVED).any(|reserved| *reserved == name);
+    let help = if is_reserved { "it is reserved; choose another" } else { "use letters, digits and `_`" };
+    (is_reserved || !is_word)
+        .then(|| Mistake { message: format!("`{name}` cannot be a name"), ..place }.in_key().help(help))
+}
+
+fn syntax_mistake(place: Mistake, error: SyntaxError) -> Mistake {
+    let help = error.did_you_mean.map(|meant| format!("did you mean `{meant}`?"));
+    Mistake { message: error.message, help, ..place }.in_token(error.token)
 }
 
 pub struct Compiler<'a> {
@@ -70,6 +103,10 @@ impl<'a> Compiler<'a> {
             .map(|(name, _)| name.clone())
             .collect();
 
+        self.reveal(["args"]);
+        rules.read_when = self.rule("/read_when", entry.read_when.as_ref());
+
+        self.visible.clear();
         self.reveal(["caller", "now"]);
         rules.allow = self.rule("/allow", entry.allow.as_ref());
 
@@ -196,13 +233,21 @@ impl<'a> Compiler<'a> {
     fn fact_keys(&mut self, section: &str, fact: &str, keys: &file::Keys, every: &str) -> Option<FactKeys> {
         let at = child(section, fact);
         self.known_fact(self.mistake(&at, "").in_key(), fact);
-        let (key_at, key, when) = match keys {
-            file::Keys::Always(key) => (at.clone(), key, None),
-            file::Keys::Sometimes(keys) => (format!("{at}/key"), &keys.key, keys.when.as_ref()),
+        let (key_at, key, when, message) = match keys {
+            file::Keys::Always(key) => (at.clone(), key, None, None),
+            file::Keys::Sometimes(keys) => {
+                (format!("{at}/key"), &keys.key, keys.when.as_ref(), keys.otherwise.as_ref())
+            }
         };
-        let when = self.optional(&format!("{at}/when"), when);
+        if message.is_some() && section != "/requires" {
+            self.mistakes.push(self.mistake(&format!("{at}/else"), "`else` goes with `requires`").in_key());
+        }
+        let (when, message) = (
+            self.optional(&format!("{at}/when"), when),
+            message.and_then(|message| self.template(&at, message)),
+        );
         let keys = if key.text() == every { None } else { Some(self.expr(&key_at, key)?) };
-        Some(FactKeys { id: self.id(&at), fact: fact.to_owned(), keys, when })
+        Some(FactKeys { id: self.id(&at), fact: fact.to_owned(), keys, when, message })
     }
 
     fn check(&mut self, index: usize, check: &file::Check) -> Option<Check> {
@@ -259,19 +304,7 @@ impl<'a> Compiler<'a> {
     }
 
     fn establish(&mut self, at: &str, fact: &str, way: &file::Establish) -> Establish {
-        let is_name = fact.starts_with(|first: char| first.is_ascii_alphabetic())
-            && fact.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
-        let reserved =
-            BEFORE_THE_CALL.iter().chain(&AFTER_THE_CALL).chain(&ALSO_RESERVED).any(|name| *name == fact);
-        if reserved || !is_name {
-            let mistake =
-                self.mistake(&child("/establishes", fact), format!("`{fact}` cannot name a fact")).in_key();
-            self.mistakes.push(mistake.help(if reserved {
-                "the name is reserved; choose another"
-            } else {
-                "use letters, digits and `_`"
-            }));
-        }
+        self.mistakes.extend(bad_name(self.mistake(&child("/establishes", fact), ""), fact));
         let each = self.optional(&format!("{at}/each"), way.each.as_ref());
         let outer = self.visible.len();
         self.reveal(way.each.as_ref().map(|_| "item"));
@@ -358,14 +391,18 @@ impl<'a> Compiler<'a> {
     }
 
     fn expr(&mut self, at: &str, source: &Scalar) -> Option<Expr> {
-        let expr = Expr::compile(&source.text()).map_err(|error| self.syntax_error(at, error)).ok()?;
+        let expr = Expr::compile(&source.text(), self.around.macros)
+            .map_err(|error| self.syntax_error(at, error))
+            .ok()?;
         expr.references().iter().for_each(|reference| self.reference(at, reference));
         Some(expr)
     }
 
     fn template(&mut self, rule_at: &str, source: &str) -> Option<Template> {
         let at = format!("{rule_at}/else");
-        let template = Template::compile(source).map_err(|error| self.syntax_error(&at, error)).ok()?;
+        let template = Template::compile(source, self.around.macros)
+            .map_err(|error| self.syntax_error(&at, error))
+            .ok()?;
         template
             .expressions()
             .flat_map(Expr::references)
@@ -374,11 +411,7 @@ impl<'a> Compiler<'a> {
     }
 
     fn syntax_error(&mut self, at: &str, error: SyntaxError) {
-        let mistake = self.mistake(at, error.message).in_token(error.token);
-        self.mistakes.push(Mistake {
-            help: error.did_you_mean.map(|meant| format!("did you mean `{meant}`?")),
-            ..mistake
-        });
+        self.mistakes.push(syntax_mistake(self.mistake(at, ""), error));
     }
 
     fn reference(&mut self, at: &str, Reference { variable, path }: &Reference) {

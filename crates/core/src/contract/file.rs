@@ -35,6 +35,9 @@ pub struct File {
     /// The servers, by names of your choice.
     #[serde(default)]
     pub servers: IndexMap<String, Server>,
+    /// Names for expressions that several rules use. Each stands for its expression wherever it is written, and may use earlier ones.
+    #[serde(default)]
+    pub define: IndexMap<String, Scalar>,
     /// The contracts, by tool name.
     #[serde(default)]
     pub tools: IndexMap<String, Tool>,
@@ -122,10 +125,14 @@ pub enum Protocol {
 pub struct Tool {
     /// What a call does. Required, unless it comes from `calls` or `defaults`, or the entry only sets `expose`.
     pub effect: Option<Effect>,
+    /// An expression over `args`. If true, as for a dry run, the call is a read: it changes and establishes nothing, needs no approval and may repeat.
+    pub read_when: Option<Scalar>,
     /// Replaces the server's. A line on prerequisites and approval is appended to either.
     pub description: Option<String>,
     /// If false, the tool is neither listed nor callable, except through a derived tool.
     pub expose: Option<bool>,
+    /// It is no mistake if no server has the tool, as when only some releases do.
+    pub optional: bool,
     /// Refuse unknown top-level names even where the server's schema takes any.
     pub closed: Option<bool>,
     /// Derives this tool from another, whose whole contract then applies to the bound arguments.
@@ -232,6 +239,9 @@ pub struct ConditionalKeys {
     pub key: Scalar,
     /// An expression. If false, the entry is skipped, and a required fact's value is null.
     pub when: Option<Scalar>,
+    /// Under `requires`, more to tell the model when the fact is not live. `{…}` in it is an expression.
+    #[serde(rename = "else")]
+    pub otherwise: Option<String>,
 }
 
 /// A rule that a call must meet.

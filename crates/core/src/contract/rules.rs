@@ -20,6 +20,7 @@ pub struct Rule {
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
     pub effect: Option<Effect>,
+    pub read_when: Option<Rule>,
     pub description: Option<String>,
     pub expose: Option<bool>,
     pub closed: Option<bool>,
@@ -115,6 +116,7 @@ pub struct FactKeys {
     /// None for `any` or `all`.
     pub keys: Option<Expr>,
     pub when: Option<Expr>,
+    pub message: Option<Template>,
 }
 
 #[derive(Clone, Debug)]
@@ -184,6 +186,7 @@ impl Rules {
             |rule: &Provenance| matches!(rule.path.first(), Some(Step::Member(name)) if has_argument(name));
         Self {
             effect: self.effect.or(defaults.effect),
+            read_when: self.read_when.or_else(|| defaults.read_when.clone()),
             description: self.description.or_else(|| defaults.description.clone()),
             expose: self.expose.or(defaults.expose),
             closed: self.closed.or(defaults.closed),

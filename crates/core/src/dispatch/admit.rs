@@ -78,12 +78,18 @@ impl Call {
         Ok(match admitted {
             Ok(((arguments, top, repeat_of), plan)) => {
                 let program_key = request.key.map(str::to_owned);
+                // If it cannot be told, it is a write.
+                let read_when = plan.rules().next().and_then(|rules| rules.read_when.as_ref());
+                let dry_run = read_when
+                    .filter(|rule| rule.expr.holds(&top.scope).unwrap_or(false))
+                    .map(|rule| rule.id.clone());
                 Admission::Admitted(Self {
                     catalog,
                     plan,
                     session,
                     arguments,
                     top,
+                    dry_run,
                     program_key,
                     repeat_of,
                     began: now,

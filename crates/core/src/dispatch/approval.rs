@@ -7,7 +7,7 @@ use crate::{Question, RuleId, Status, Verdict};
 impl Dispatch<'_, '_> {
     /// The approval that the call spends, if it needs one.
     pub(super) fn approval(&mut self) -> Flow<Option<Proposal>> {
-        if self.force == Force::Regardless {
+        if self.force == Force::Regardless || self.call.dry_run.is_some() {
             return Ok(None);
         }
         let Some(rule) = self.approving_rule()? else { return Ok(None) };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use stipule_json::{Raw, pointer};
 use stipule_schema::{Problem, clipped};
 
-use super::evidence::lacks_evidence;
+use super::evidence::{lacks_evidence, needs_evidence};
 use super::{Dispatch, Flow, Force, Input, REPEAT_OF, Stop, unevaluable};
 use crate::catalog::Level;
 use crate::contract::file::Effect;
@@ -63,7 +63,7 @@ impl Dispatch<'_, '_> {
             ));
         }
         match &level.rules.key {
-            Some(rule) if !needs_evidence(level, rule) => self.claim_key(level, rule, &input.scope)?,
+            Some(rule) if !needs_evidence(level, &rule.expr) => self.claim_key(level, rule, &input.scope)?,
             None if call.program_key.is_none()
                 && call.plan.levels.iter().skip(depth).all(|level| level.rules.key.is_none()) =>
             {
@@ -104,7 +104,7 @@ impl Dispatch<'_, '_> {
         for (level, scope) in
             call.plan.levels.iter().zip(self.ticket.scopes.clone()).filter(|_| call.is_once())
         {
-            if let Some(rule) = level.rules.key.as_ref().filter(|rule| needs_evidence(level, rule)) {
+            if let Some(rule) = level.rules.key.as_ref().filter(|rule| needs_evidence(level, &rule.expr)) {
                 self.claim_key(level, rule, &scope)?;
             }
         }
@@ -226,7 +226,7 @@ impl Dispatch<'_, '_> {
     /// Waits for writes that share a resource or a tally with this one, so that it is checked on what they leave.
     pub(super) fn take_turn(&mut self, level: &Level, scope: &Scope) -> Flow {
         let call = self.call;
-        if call.plan.effect() == Effect::Read {
+        if call.effect() == Effect::Read {
             return Ok(());
         }
         for change in &level.rules.changes {
@@ -341,7 +341,7 @@ impl Dispatch<'_, '_> {
             resources: self.changes.iter().map(|(fact, key)| keys::resource(fact, key.as_deref())).collect(),
             claims: self.claims.iter().map(|claim| (claim.record.clone(), claim.window)).collect(),
             marks,
-            undone_by: if call.plan.effect() == Effect::Irreversible { Vec::new() } else { undone_by },
+            undone_by: if call.effect() == Effect::Irreversible { Vec::new() } else { undone_by },
             repeat_of: call.repeat_of.clone(),
             approval,
             presumed: crate::settle::presumed_facts(call, &self.ticket, now),
@@ -357,9 +357,4 @@ impl Dispatch<'_, '_> {
 
 fn stored_result(txn: &mut Txn<'_>, done: &Done) -> Option<ToolResult> {
     txn.value::<Raw>(&keys::result(&done.receipt))?.as_object().map(ToolResult)
-}
-
-fn needs_evidence(level: &Level, key: &Rule) -> bool {
-    key.expr.reads("facts")
-        || level.rules.requires.iter().any(|requirement| key.expr.reads(&requirement.fact))
 }

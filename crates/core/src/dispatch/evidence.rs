@@ -73,13 +73,28 @@ impl Dispatch<'_, '_> {
             }
             let value = match requirement.evaluate(scope) {
                 Ok(None) => Some(Raw::NULL),
-                Ok(Some(None)) => self.require_any(level, requirement, &mut shortfall)?,
-                Ok(Some(Some(keys))) => self.require_keys(level, requirement, &keys, &mut shortfall)?,
+                Ok(Some(None)) => self.require_any(level, requirement, scope, &mut shortfall)?,
+                Ok(Some(Some(keys))) => {
+                    self.require_keys(level, requirement, &keys, scope, &mut shortfall)?
+                }
                 Err(error) => self.object(unevaluable(&requirement.id, &error)).map(|()| None)?,
             };
             value.into_iter().for_each(|value| scope.set_json(requirement.fact.clone(), value));
         }
-        shortfall.into_verdict().map_or(Ok(()), |verdict| self.object(verdict))
+        let Some(lacking) = shortfall.into_verdict() else { return Ok(()) };
+        // A model should not be sent to fetch evidence for a call that is ruled out whatever it finds.
+        let forbidden = self
+            .failed_checks(level, scope, |expr| !needs_evidence(level, expr))
+            .filter(|failed| failed.status == lacking.status);
+        self.object(match forbidden {
+            Some(failed) => Verdict {
+                rules: [failed.rules.clone(), lacking.rules].concat(),
+                stage: lacking.stage,
+                ..failed
+            }
+            .with_problems(lacking.problems),
+            None => Verdict { lacks_evidence: true, ..lacking },
+        })
     }
 
     fn tallies(&mut self, level: &Level, scope: &mut Scope) -> Flow {
@@ -105,6 +120,7 @@ impl Dispatch<'_, '_> {
         level: &Level,
         requirement: &FactKeys,
         keys: &Keys,
+        scope: &Scope,
         shortfall: &mut Shortfall,
     ) -> Flow<Option<Raw>> {
         let (name, is_read) = (&requirement.fact, level.rules.reads.variable(&requirement.fact));
@@ -115,13 +131,14 @@ impl Dispatch<'_, '_> {
                 Standing::Live(fact) if fact.value.is_some() || !is_read => (None, Some(fact)),
                 Standing::Held(write, fact) => self.yield_to(write, false, false).map(|()| (None, fact))?,
                 Standing::Stale(why, fact) => (Some(format!("is out of date: {why}")), Some(fact)),
-                _ => (Some("has not been established in this task".to_owned()), None),
+                _ => (Some("has not been seen in this task".to_owned()), None),
             };
             if let Some(why) = why {
-                let reason = format!("the {name} `{}` {why}", clipped(key, 80));
+                let reason = format!("The {name} `{}` {why}", clipped(key, 80));
                 self.lacks(
                     requirement,
                     Problem { field: requirement.field(), ..Problem::new(reason) },
+                    scope,
                     shortfall,
                 )?;
             }
@@ -138,6 +155,7 @@ impl Dispatch<'_, '_> {
         &mut self,
         level: &Level,
         requirement: &FactKeys,
+        scope: &Scope,
         shortfall: &mut Shortfall,
     ) -> Flow<Option<Raw>> {
         let (task, name) = (self.call.session.key(), &requirement.fact);
@@ -156,13 +174,22 @@ impl Dispatch<'_, '_> {
                 return self.yield_to(write, false, false).map(|()| fact.map(|fact| self.cite(fact)));
             }
             Some(Standing::Stale(why, fact)) => (format!("The {name} is out of date: {why}"), Some(fact)),
-            _ => (format!("No {name} has been established in this task"), None),
+            _ => (format!("No {name} has been seen in this task"), None),
         };
-        self.lacks(requirement, Problem::new(state), shortfall)?;
+        self.lacks(requirement, Problem::new(state), scope, shortfall)?;
         Ok(fact.map(|fact| self.cite(fact)))
     }
 
-    fn lacks(&mut self, requirement: &FactKeys, problem: Problem, shortfall: &mut Shortfall) -> Flow {
+    fn lacks(
+        &mut self,
+        requirement: &FactKeys,
+        mut problem: Problem,
+        scope: &Scope,
+        shortfall: &mut Shortfall,
+    ) -> Flow {
+        if let Some(message) = &requirement.message {
+            problem.reason = format!("{}. {}", problem.reason, message.render(scope));
+        }
         if requirement.when.is_none()
             && !shortfall.rules.contains(&requirement.id)
             && self.force == Force::Contract
@@ -191,12 +218,21 @@ impl Dispatch<'_, '_> {
     }
 
     pub(super) fn checks(&mut self, level: &Level, scope: &Scope) -> Flow {
+        let failed = self.failed_checks(level, scope, |expr| !lacks_evidence(level, expr, scope));
+        failed.map_or(Ok(()), |verdict| self.object(verdict))
+    }
+
+    fn failed_checks(
+        &self,
+        level: &Level,
+        scope: &Scope,
+        can_judge: impl Fn(&Expr) -> bool,
+    ) -> Option<Verdict> {
         if self.txn.is_rehearsal() || self.force == Force::Regardless {
-            return Ok(());
+            return None;
         }
         let (mut shortfall, mut broken) = (Shortfall::default(), None);
-        for check in level.rules.checks.iter().filter(|check| !lacks_evidence(level, &check.rule.expr, scope))
-        {
+        for check in level.rules.checks.iter().filter(|check| can_judge(&check.rule.expr)) {
             match check.rule.expr.holds(scope) {
                 Ok(true) => {}
                 Ok(false) => {
@@ -214,13 +250,16 @@ impl Dispatch<'_, '_> {
         }
         // A rule that fails often guards one that cannot be evaluated, and is the more useful to hear of.
         let failed = shortfall.into_verdict().map(|verdict| match verdict.call_first.join(" or ") {
-            readers if readers.is_empty() => verdict,
-            readers => verdict.advising(format!(
-                "If {readers} could show otherwise, call it first. If not, tell the user."
-            )),
+            // The contract's own words say what to do.
+            readers if readers.is_empty() => verdict.advising(""),
+            readers => verdict.advising(format!("(This goes by what {readers} has shown so far.)")),
         });
-        failed.or(broken).map_or(Ok(()), |verdict| self.object(verdict))
+        failed.or(broken)
     }
+}
+
+pub(super) fn needs_evidence(level: &Level, expr: &Expr) -> bool {
+    expr.reads("facts") || level.rules.requires.iter().any(|requirement| expr.reads(&requirement.fact))
 }
 
 /// Whether `expr` reads a required fact that was not found. That has been reported already.

@@ -4,6 +4,9 @@ use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, operat
 
 use super::functions::{self, ENV, MATCHES_LITERAL, OPERATORS};
 
+/// Macros that each use the one before twice would otherwise grow without bound.
+const MAX_NODES: usize = 20_000;
+
 /// Offered when a function is misspelt.
 const COMMON_FUNCTIONS: [&str; 31] = [
     "size",
@@ -65,7 +68,26 @@ pub struct Reference {
     pub path: Vec<String>,
 }
 
-pub(super) fn parse(source: &str) -> Result<(IdedExpr, Vec<Reference>), SyntaxError> {
+/// Names that stand for expressions.
+#[derive(Default)]
+pub struct Macros(foldhash::HashMap<String, IdedExpr>);
+
+impl Macros {
+    /// Adds one, which may use those before it.
+    pub fn define(&mut self, name: &str, source: &str) -> Result<(), SyntaxError> {
+        let (tree, _) = expand(source, self)?;
+        self.0.insert(name.to_owned(), tree);
+        Ok(())
+    }
+}
+
+pub(super) fn parse(source: &str, macros: &Macros) -> Result<(IdedExpr, Vec<Reference>), SyntaxError> {
+    let (tree, references) = expand(source, macros)?;
+    let export = CallExpr { func_name: functions::EXPORT.to_owned(), target: None, args: vec![tree] };
+    Ok((IdedExpr { id: 0, expr: Expr::Call(export) }, references))
+}
+
+fn expand(source: &str, macros: &Macros) -> Result<(IdedExpr, Vec<Reference>), SyntaxError> {
     let mut tree = ENV.parser().parse(source).map_err(|errors| {
         let Some(error) = errors.errors.first() else { return SyntaxError::new("not an expression", "") };
         let [line, column] =
@@ -76,21 +98,35 @@ pub(super) fn parse(source: &str) -> Result<(IdedExpr, Vec<Reference>), SyntaxEr
             rest.trim(),
         )
     })?;
-    let mut walk = Walk::default();
+    let mut walk = Walk { macros: Some(macros), bound: Vec::new(), references: Vec::new(), nodes: 0 };
     walk.visit(&mut tree)?;
-    let export = CallExpr { func_name: functions::EXPORT.to_owned(), target: None, args: vec![tree] };
-    Ok((IdedExpr { id: 0, expr: Expr::Call(export) }, walk.references))
+    Ok((tree, walk.references))
 }
 
-#[derive(Default)]
-struct Walk {
+struct Walk<'a> {
+    /// None inside a macro, which was expanded when it was defined.
+    macros: Option<&'a Macros>,
     bound: Vec<String>,
     references: Vec<Reference>,
+    nodes: usize,
 }
 
-impl Walk {
+impl Walk<'_> {
     fn visit(&mut self, node: &mut IdedExpr) -> Result<(), SyntaxError> {
-        if let Some(reference) = selection(&node.expr) {
+        self.nodes += 1;
+        if self.nodes > MAX_NODES {
+            return Err(SyntaxError::new(format!("the expression has more than {MAX_NODES} parts"), ""));
+        }
+        let reference = selection(&node.expr);
+        let name =
+            reference.as_ref().map(|reference| &reference.variable).filter(|name| !self.bound.contains(name));
+        if let Some(body) = name.and_then(|name| self.macros?.0.get(name)) {
+            if matches!(node.expr, Expr::Ident(_)) {
+                node.clone_from(body);
+                let macros = self.macros.take();
+                return self.visit(node).map(|()| self.macros = macros);
+            }
+        } else if let Some(reference) = reference {
             let is_type = reference.path.is_empty() && ENV.types().find_type(&reference.variable).is_some();
             if !is_type && !self.bound.contains(&reference.variable) && !self.references.contains(&reference)
             {

@@ -1,4 +1,4 @@
-use super::{Expr, Scope, SyntaxError};
+use super::{Expr, Macros, Scope, SyntaxError};
 
 /// How much of one value a message quotes.
 const MAX_QUOTED: usize = 500;
@@ -13,7 +13,7 @@ pub struct Template {
 
 impl Template {
     /// Parses a message.
-    pub fn compile(source: &str) -> Result<Self, SyntaxError> {
+    pub fn compile(source: &str, macros: &Macros) -> Result<Self, SyntaxError> {
         let (mut parts, mut text, mut rest) = (Vec::new(), String::new(), source.trim());
         while let Some((before, after)) = rest.split_once('{') {
             text.push_str(&before.replace("}}", "}"));
@@ -25,7 +25,7 @@ impl Template {
             // The expression may hold braces of its own, so it ends at the first one where it parses.
             let mut attempts = after.match_indices('}').filter_map(|(end, _)| {
                 Some(
-                    Expr::compile(after.get(..end)?)
+                    Expr::compile(after.get(..end)?, macros)
                         .map(|expr| (expr, after.get(end + 1..).unwrap_or_default())),
                 )
             });
@@ -65,7 +65,8 @@ mod tests {
     fn expressions_may_hold_braces_and_values_stay_text() {
         let mut scope = Scope::default();
         scope.set_text("text", "{1 + 1}".to_owned());
-        let template = Template::compile("{{a}} { {'k': 2.50}['k'] } {text} {absent}.").unwrap();
+        let template =
+            Template::compile("{{a}} { {'k': 2.50}['k'] } {text} {absent}.", &Macros::default()).unwrap();
         assert_eq!(template.render(&scope), "{a} 2.5 {1 + 1} ?.");
     }
 }

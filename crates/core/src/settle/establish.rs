@@ -39,7 +39,9 @@ impl Findings {
     ) -> Result<Self, Breach> {
         let mut findings = Self::default();
         let mut facts = IndexMap::new();
-        for (rules, (scope, result, status)) in call.plan.rules().rev().zip(seen) {
+        for (rules, (scope, result, status)) in
+            call.plan.rules().rev().zip(seen).filter(|_| call.dry_run.is_none())
+        {
             let status = if verdict.status.is_error() { verdict.status } else { *status };
             for rule in &rules.establishes {
                 let mut shown = Vec::new();
@@ -50,7 +52,7 @@ impl Findings {
                 }
                 if !shown.is_empty() {
                     verdict.rules.push(rule.id.clone());
-                } else if call.plan.effect() == Effect::Read && status != Status::Partial {
+                } else if call.effect() == Effect::Read && status != Status::Partial {
                     findings.withdraw(rule, scope);
                 }
                 let shown = shown.into_iter().map(|fact| Fact { by_error: status.is_error(), ..fact });

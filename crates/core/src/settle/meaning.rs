@@ -80,7 +80,7 @@ impl Call {
             _ if is_named => Effected::No,
             // A breach does not undo the call.
             _ if !failed => Effected::Yes,
-            Source::Tool if self.plan.effect() != Effect::Irreversible && findings.is_ok() => Effected::No,
+            Source::Tool if self.effect() != Effect::Irreversible && findings.is_ok() => Effected::No,
             _ => Effected::Unknown,
         };
         let observed = std::mem::take(&mut reading.observed);
@@ -136,6 +136,8 @@ impl Reading<'_> {
                 Err(_) if self.result.is_error() => continue,
                 Err(error) => return Err(Breach::of(&rule.id)(error)),
             }
+            // The contract's own words say what to do, unless there is a wait to add.
+            self.verdict.advice = message.as_ref().filter(|_| retry_after.is_none()).map(|_| String::new());
             let message =
                 message.as_ref().map_or_else(|| self.result.shown(), |message| message.render(scope));
             let seconds = retry_after

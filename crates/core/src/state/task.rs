@@ -39,10 +39,10 @@ pub(crate) enum Phase<'c> {
 }
 
 impl Phase<'_> {
-    pub fn admits(&self, plan: &Plan) -> bool {
+    pub fn admits(&self, plan: &Plan, effect: Effect) -> bool {
         match self {
             Self::Free => true,
-            Self::ReadOnly | Self::AllDone => plan.effect() == Effect::Read,
+            Self::ReadOnly | Self::AllDone => effect == Effect::Read,
             Self::Working { outcome, .. } => outcome.tools.iter().any(|tool| tool == plan.name()),
         }
     }
@@ -162,7 +162,7 @@ impl Session {
             let candidates = || {
                 catalog
                     .visible(&self.caller, txn.now)
-                    .filter(|plan| plan.unusable.is_none() && phase.admits(plan))
+                    .filter(|plan| plan.unusable.is_none() && phase.admits(plan, plan.effect()))
             };
             let candidates: Vec<&Arc<Plan>> = candidates().collect();
             let mut missing: indexmap::IndexSet<&str> =

@@ -35,6 +35,7 @@ struct CallLine<'a> {
 struct Refusal<'a> {
     rules: &'a [RuleId],
     call_first: &'a [String],
+    asks_for_a_read: bool,
     text: &'a str,
     tool_failed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -44,7 +45,7 @@ struct Refusal<'a> {
 #[derive(Default, Serialize)]
 struct Tally {
     refused: usize,
-    /// The refusal named a tool to call first, after which the model could have gone on.
+    /// The call lacked only evidence, so the model could have read and gone on.
     asked_for_a_read: usize,
     /// The tool itself failed the call, so refusing it cost nothing.
     tool_failed: usize,
@@ -78,7 +79,7 @@ impl Summary {
         for rule in rules.iter().filter(|_| refused) {
             let tally = self.by_rule.entry(rule.clone()).or_default();
             tally.refused += 1;
-            tally.asked_for_a_read += usize::from(!verdict.call_first.is_empty());
+            tally.asked_for_a_read += usize::from(verdict.lacks_evidence);
             tally.tool_failed += usize::from(tool_failed);
         }
         self.calls += 1;
@@ -86,6 +87,7 @@ impl Summary {
             let refusal = Refusal {
                 rules,
                 call_first: &verdict.call_first,
+                asks_for_a_read: verdict.lacks_evidence,
                 text: &text,
                 tool_failed,
                 detail: verdict.detail.as_deref(),

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 use stipule::{Entry, Time, ToolResult};
 use stipule_core::Recording;
-use stipule_json::{Object, Raw, Text};
+use stipule_json::{Object, Raw, ReadError, Text};
 
 pub enum Line {
     Blank,
@@ -24,16 +24,20 @@ pub fn read(line: &[u8]) -> Result<Line, String> {
     if text.is_empty() {
         return Ok(Line::Blank);
     }
-    let invalid = |error: serde_json::Error| match error.is_eof() {
-        true => "the line ends in the middle of its JSON; each conversation must be on one line".to_owned(),
-        false => format!("not a conversation: {error}"),
+    let invalid = |error| match error {
+        ReadError::Truncated => {
+            "the line ends in the middle of its JSON; each conversation must be on one line".to_owned()
+        }
+        error => format!("not a conversation: {error}"),
     };
     let line = match text.starts_with('[') {
         true => Object::new().with("messages", Raw::parse(text.into()).map_err(invalid)?),
         false => Object::parse(&text.into()).map_err(invalid)?,
     };
     if line.get("event").is_some() && line.get("at").is_some() {
-        return recording(serde_json::from_str(text).map_err(invalid)?);
+        return recording(
+            serde_json::from_str(text).map_err(|error| format!("not an entry of the journal: {error}"))?,
+        );
     }
     let parts: Vec<&Raw> =
         ["messages", "input", "items", "output"].into_iter().filter_map(|key| line.get(key)).collect();
@@ -124,7 +128,7 @@ impl Conversation {
 }
 
 fn objects(list: Option<&Raw>) -> impl Iterator<Item = Object> + use<> {
-    let items = list.filter(|list| list.json().starts_with('[')).and_then(Raw::as_array);
+    let items = list.and_then(Raw::as_array);
     items.into_iter().flatten().filter_map(|item| item.as_object())
 }
 
