@@ -73,21 +73,11 @@ def covers(sent: object, expected: object) -> bool:
     return sent == expected
 
 
-def definitions(domain: str, name: str) -> list[Any]:
-    """A set's tools, and those of its sibling that it lacks, since the contract names them all."""
-    tools = {
-        tool["function"]["name"]: tool
-        for source in (*SETS[domain], name)
-        for tool in json.loads((DATA / f"tools-{source}.json").read_text())
-    }
-    return list(tools.values())
-
-
 def replay(stipule: str, domain: str, name: str) -> dict[tuple[str, str], Any]:
     """The verdicts on one set, by run and call."""
     contract = (ROOT / "examples" / domain / "stipule.yaml").read_text()
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "tools.json").write_text(json.dumps(definitions(domain, name)))
+        Path(folder, "tools.json").symlink_to(DATA / f"tools-{name}.json")
         Path(folder, "stipule.yaml").write_text(
             contract.replace("    command:", "    definitions: tools.json\n    command:", 1)
         )

@@ -11,6 +11,15 @@ servers:
         errors:
           - {when: 'text.startsWith("Error:")', status: TOOL_ERROR}
 
+define:
+  # These three are about a segment, `f`.
+  segment: f.flight_number + " on " + f.date
+  known_status: facts.status[?segment].orValue("")
+  is_past: timestamp(f.date + "T00:00:00-05:00") + duration("24h") <= now
+  # Free bags a passenger: the sum of the two.
+  bags_by_membership: '{"regular": 0, "silver": 1, "gold": 2}'
+  bags_by_cabin: '{"basic_economy": 0, "economy": 1, "business": 2}'
+
 tools:
   get_user_details:
     effect: read
@@ -37,6 +46,7 @@ tools:
 
   get_flight_status:
     effect: read
+    optional: true # only tau2-bench has it
     establishes:
       status: {key: 'args.flight_number + " on " + args.date', value: text}
 
@@ -44,7 +54,7 @@ tools:
     effect: write
     requires:
       customer: args.user_id
-      flight: 'args.flights.map(f, f.flight_number + " on " + f.date)'
+      flight: args.flights.map(f, segment)
     checks:
       - name: five_passengers
         that: size(args.passengers) <= 5
@@ -65,9 +75,7 @@ tools:
       # The two editions give a gold member in business three bags and four. Either passes.
       - name: bag_allowance
         that: >-
-          cel.bind(free,
-            {"regular": 0, "silver": 1, "gold": 2}[customer.membership]
-              + {"basic_economy": 0, "economy": 1, "business": 2}[args.cabin],
+          cel.bind(free, bags_by_membership[customer.membership] + bags_by_cabin[args.cabin],
             [free, math.least(free, 3)].exists(each,
               args.nonfree_baggages == math.greatest(0, args.total_baggages - each * size(args.passengers))))
         field: nonfree_baggages
@@ -98,7 +106,7 @@ tools:
       flight: >-
         args.flights
           .filter(f, !reservation.flights.exists(old, old.flight_number == f.flight_number && old.date == f.date))
-          .map(f, f.flight_number + " on " + f.date)
+          .map(f, segment)
     checks:
       - name: basic_economy
         that: reservation.cabin != "basic_economy" || size(flight) == 0 && size(args.flights) == size(reservation.flights)
@@ -117,9 +125,7 @@ tools:
           The trip must stay {reservation.flight_type} from {reservation.origin} to {reservation.destination}.
           List every segment in order, the kept ones too. If the user wants another trip, say that this one cannot be changed to it.
       - name: cabin_after_flying
-        that: >-
-          args.cabin == reservation.cabin
-          || reservation.flights.all(f, timestamp(f.date + "T00:00:00-05:00") + duration("24h") > now)
+        that: args.cabin == reservation.cabin || !reservation.flights.exists(f, is_past)
         field: cabin
         else: The cabin cannot change once a flight has been flown. Tell the user.
       - name: card_only
@@ -141,9 +147,9 @@ tools:
       # Until the profile is read, the allowance of any membership passes.
       - name: bag_allowance
         that: >-
-          {"regular": 0, "silver": 1, "gold": 2}.exists(membership, extra,
+          bags_by_membership.exists(membership, extra,
             facts.customer[?reservation.user_id].?membership.orValue(membership) == membership
-            && cel.bind(free, extra + {"basic_economy": 0, "economy": 1, "business": 2}[reservation.cabin],
+            && cel.bind(free, extra + bags_by_cabin[reservation.cabin],
               [free, math.least(free, 3)].exists(each,
                 args.nonfree_baggages == math.greatest(0, args.total_baggages - each * size(reservation.passengers)))))
         field: nonfree_baggages
@@ -171,16 +177,14 @@ tools:
     requires: {reservation: args.reservation_id}
     checks:
       - name: not_flown
-        that: >-
-          reservation.flights.all(f, cel.bind(status, facts.status[?(f.flight_number + " on " + f.date)].orValue(""),
-            status == "" ? timestamp(f.date + "T00:00:00-05:00") + duration("24h") > now : !(status in ["flying", "landed"])))
+        that: '!reservation.flights.exists(f, known_status in ["flying", "landed"] || known_status == "" && is_past)'
         else: Part of this trip has been flown, so it cannot be cancelled here. Transfer the user to a human agent.
       - name: grounds
         that: >-
           now - timestamp(reservation.created_at + "-05:00") <= duration("24h")
           || reservation.cabin == "business"
           || reservation.insurance == "yes"
-          || reservation.flights.exists(f, facts.status[?(f.flight_number + " on " + f.date)].orValue("") == "cancelled")
+          || reservation.flights.exists(f, known_status == "cancelled")
         else: >-
           Cancelling needs a booking under 24 hours old, a business cabin, insurance, or a flight that the airline
           cancelled, and this reservation shows none. Tell the user that it cannot be cancelled.
@@ -201,10 +205,9 @@ tools:
       # The older tools cannot show a status, so an unknown one passes.
       - name: amount
         that: >-
-          facts.reservation.exists(id, r, r.user_id == args.user_id && cel.bind(statuses,
-            r.flights.map(f, facts.status[?(f.flight_number + " on " + f.date)].orValue("")),
-            args.amount == 100 * size(r.passengers) && statuses.exists(s, s in ["cancelled", ""])
-            || args.amount == 50 * size(r.passengers) && statuses.exists(s, s in ["delayed", ""])))
+          facts.reservation.exists(id, r, r.user_id == args.user_id && r.flights.exists(f,
+            args.amount == 100 * size(r.passengers) && known_status in ["cancelled", ""]
+            || args.amount == 50 * size(r.passengers) && known_status in ["delayed", ""]))
         field: amount
         else: >-
           A certificate is $100 a passenger for a cancelled flight, or $50 a passenger for a delayed one.

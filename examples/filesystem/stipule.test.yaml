@@ -59,7 +59,8 @@ tests:
       - *read
       - {<<: *root, task: other}
       - {<<: *read, task: other}
-      - {call: edit_file, args: {<<: *edit, dryRun: true}, text: "-old\n+new", task: other}
+      - &dry_run {call: edit_file, args: {<<: *edit, dryRun: true}, text: "-old\n+new", task: other}
+      - *dry_run
       - {call: write_file, args: *write, text: Successfully wrote}
       - {<<: *read, task: other}
       - {call: edit_file, args: *edit, text: "-old\n+new", task: other}

@@ -9,28 +9,34 @@ servers:
     # A tool that a later release adds could write past these rules.
     defaults: {expose: false}
 
+define:
+  # The allow-list: files and folders under the root.
+  writable: '["src", "tests", "docs", "README.md"]'
+  target: path(root, args.path)
+  # Whether the path `p` is on the list.
+  is_listed: writable.exists(entry, (path(root, p) + "/").startsWith(path(root, entry) + "/"))
+
 tools:
   # Relative paths start at the server's first folder. Only the server knows it, as a client's roots replace it.
   list_allowed_directories:
     effect: read
     expose: true
     establishes:
-      workspace:
+      root:
         key: '"first"'
         when: size(text.trim().split("\n")) > 1
-        # The allow-list: files and folders under the root.
-        value: '{"root": text.split("\n")[1], "writable": ["src", "tests", "docs", "README.md"]}'
+        value: text.split("\n")[1]
 
   read_text_file:
     effect: read
     expose: true
-    requires: {workspace: any}
+    requires: {root: any}
     checks:
       - &no_home
         name: no_home
         that: '!args.path.startsWith("~")'
         field: path
-        else: Write the path without ~, in full or relative to {workspace.root}.
+        else: Write the path without ~, in full or relative to {root}.
     result:
       errors:
         - when: is_error && text.startsWith("ENOENT")
@@ -40,12 +46,12 @@ tools:
       partial: has(args.head) || has(args.tail)
     establishes:
       # That a file is absent is evidence too: it is what lets write_file create one.
-      file: {key: &path 'path(workspace.root, args.path)', value: "true", status: [OK, NOT_FOUND]}
+      file: {key: target, value: "true", status: [OK, NOT_FOUND]}
 
   read_multiple_files:
     effect: read
     expose: true
-    requires: {workspace: any}
+    requires: {root: any}
     checks:
       - <<: *no_home
         that: args.paths.all(p, !p.startsWith("~"))
@@ -56,7 +62,7 @@ tools:
     establishes:
       file:
         each: 'args.paths.filter(p, !text.contains(p + ": Error - ") || text.contains(p + ": Error - ENOENT"))'
-        key: path(workspace.root, item)
+        key: path(root, item)
         value: "true"
 
   write_file:
@@ -66,52 +72,52 @@ tools:
     description: >-
       Create a file, or replace all of its content. Read the path first, even for a new file:
       the read shows that nothing will be lost.
-    requires: &read_first {workspace: any, file: *path}
-    checks: &writable
+    requires:
+      root: any
+      file: {key: target, else: "Read the path even if the file is new, to show that nothing will be lost."}
+    checks: &may_change
       - *no_home
       - &listed
         name: listed
-        that: >-
-          workspace.writable.exists(entry,
-            (path(workspace.root, args.path) + "/").startsWith(path(workspace.root, entry) + "/"))
+        that: '[args.path].all(p, is_listed)'
         field: path
-        else: Only {workspace.writable.join(", ")} under {workspace.root} may be changed. Use one of those, or ask the user.
-    changes: {file: *path}
+        else: Only {writable.join(", ")} under {root} may be changed. Use one of those, or ask the user.
+    changes: {file: target}
     establishes:
-      file: {key: *path, value: "true"}
+      file: {key: target, value: "true"}
 
   edit_file:
     effect: write
     expose: true
-    requires: *read_first
-    checks: *writable
-    changes:
-      file: {key: *path, when: '!args.?dryRun.orValue(false)'}
+    read_when: args.?dryRun.orValue(false)
+    requires: {root: any, file: target}
+    checks: *may_change
+    changes: {file: target}
     establishes:
-      file: {key: *path, value: "true"}
+      file: {key: target, value: "true"}
 
   create_directory:
     effect: write
     expose: true
     repeat: safe
-    requires: {workspace: any}
-    checks: *writable
+    requires: {root: any}
+    checks: *may_change
 
   move_file:
     effect: write
     expose: true
     requires:
-      workspace: any
+      root: any
       # Older releases overwrite the destination.
-      file: path(workspace.root, args.destination)
+      file:
+        key: path(root, args.destination)
+        else: Read the destination, to show that nothing will be lost.
     checks:
       - <<: *no_home
         that: '[args.source, args.destination].all(p, !p.startsWith("~"))'
         field: null
       - <<: *listed
-        that: >-
-          [args.source, args.destination].all(p, workspace.writable.exists(entry,
-            (path(workspace.root, p) + "/").startsWith(path(workspace.root, entry) + "/")))
+        that: '[args.source, args.destination].all(p, is_listed)'
         field: null
     # The source may be a folder, and which files it holds is not known.
     changes: {file: all}
