@@ -1,12 +1,14 @@
 """What every check shares: the binary, and an environment that holds nothing of the user's."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
+COUNTS = pytest.StashKey[Counter[str]]()
 
 
 @pytest.fixture(scope="session")
@@ -34,3 +36,14 @@ def state(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPa
     folder = tmp_path_factory.mktemp("state")
     monkeypatch.setenv("STIPULE_STATE", str(folder))
     return folder
+
+
+@pytest.fixture
+def counts(pytestconfig: pytest.Config) -> Counter[str]:
+    """Figures to print at the end of the run."""
+    return pytestconfig.stash.setdefault(COUNTS, Counter())
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: pytest.Config) -> None:
+    for what, count in config.stash.get(COUNTS, Counter[str]()).items():
+        terminalreporter.write_line(f"{count:6} {what}")
