@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail};
 use etcetera::BaseStrategy;
 use stipule::{Catalog, Contract, Definition, Gate, ServerTools, Store, StoreError, TaskId};
+use stipule_core::Lock;
 use stipule_core::contract::Address;
 use stipule_core::contract::file::{Protocol, Scalar};
 use stipule_gateway::{Gateway, ServerSpec, Settings, StartError};
@@ -286,14 +287,26 @@ impl Project {
         }
     }
 
-    /// Each server's tools as far as files say, with no server started.
+    /// Where the contract's lock is, or would be.
+    pub fn lock_path(&self) -> Option<PathBuf> {
+        self.path.as_ref().map(|path| path.with_extension("lock"))
+    }
+
+    pub fn lock(&self) -> Result<Option<Lock>> {
+        let Some(path) = self.lock_path().filter(|path| path.exists()) else { return Ok(None) };
+        Ok(Some(Lock::parse(&read(&path)?).with_context(|| path.display().to_string())?))
+    }
+
+    /// Each server's tools as the lock has them, or else its `definitions`. No server is started.
     pub fn recorded_tools(&self) -> Result<Vec<ServerTools>> {
-        let servers = self.contract.file.servers.iter();
-        servers
-            .map(|(name, entry)| {
-                Ok(ServerTools { name: name.clone(), tools: self.definitions(entry.definitions.as_ref())? })
-            })
-            .collect()
+        let mut locked = self.lock()?.unwrap_or_default().servers;
+        let servers = self.contract.file.servers.iter().map(|(name, entry)| {
+            let tools = locked
+                .remove(name)
+                .map_or_else(|| self.definitions(entry.definitions.as_ref()), |tools| Ok(Some(tools)))?;
+            Ok(ServerTools { name: name.clone(), tools })
+        });
+        servers.collect()
     }
 
     /// A catalog for judging calls with no server. Tools that no file defines take any arguments.

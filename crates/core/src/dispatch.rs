@@ -311,7 +311,9 @@ impl<'a, 's> Dispatch<'a, 's> {
                 .iter()
                 .flat_map(|(_, reads)| &reads.facts)
                 .filter(|fact| plan.writes_fact(fact) && self.call.dry_run.is_none());
-            self.locks.extend(counted.map(|fact| (keys::tally_lock(session.key(), fact), Access::Exclusive)));
+            self.locks.extend(
+                counted.map(|fact| (keys::lock(&keys::tally(session.key(), fact)), Access::Exclusive)),
+            );
         }
         if phase.admits(plan, self.call.effect()) || self.force == Force::Regardless {
             return Ok(());

@@ -81,6 +81,23 @@ impl Judgement {
         !self.findings.facts.is_empty()
     }
 
+    /// The answer to give instead of this one, if it says that nothing happened while a later attempt
+    /// has taken the same write over.
+    pub fn correction(&self, txn: &mut Txn<'_>, call: &Call, ticket: &Ticket) -> Option<Answer> {
+        let write = ticket
+            .write
+            .as_ref()
+            .filter(|_| ticket.is_open && matches!(self.effected, Effected::No | Effected::NotBegun))?;
+        let is_taken_over = match txn.value::<OpenWrite>(&keys::open_write(&write.receipt)) {
+            Some(stored) => stored.fence != write.fence,
+            None => write
+                .claims
+                .iter()
+                .any(|(claim, _)| txn.value::<Done>(claim).is_some_and(|done| done.receipt == write.receipt)),
+        };
+        is_taken_over.then(|| call.lost(ticket, "it has been sent again meanwhile").answer)
+    }
+
     /// Stores the facts, closes the write and journals the call.
     pub fn record(&self, txn: &mut Txn<'_>, call: &Call, ticket: &Ticket) {
         if self.store(txn, call, ticket).is_err() || self.is_suspended {
@@ -164,7 +181,8 @@ impl Judgement {
                 writes::close(txn, &stored, fate);
                 return true;
             }
-            None if self.effected == Effected::Yes => {
+            // With its result on record, it was this answer that settled it, by a commit that seemed to fail.
+            None if self.effected == Effected::Yes && txn.version(&keys::result(&write.receipt)) == 0 => {
                 // Someone settled it meanwhile, perhaps wrongly. It did happen, so say so where no later call has.
                 let is_free = |txn: &mut Txn<'_>, claim: &str| {
                     txn.value::<Done>(claim).is_none_or(|done| Some(done.receipt) == write.repeat_of)

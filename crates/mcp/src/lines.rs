@@ -40,8 +40,10 @@ impl<R: AsyncRead + Unpin> Lines<R> {
         loop {
             if let Some(at) = memchr::memchr(b'\n', self.buffer.get(self.searched..)?) {
                 let line = self.buffer.split_to(self.searched + at + 1).freeze();
+                // Its line break would turn a message that is cut short in a string into some other fault.
+                let line = line.slice_ref(line.trim_ascii_end());
                 self.searched = 0;
-                if !std::mem::take(&mut self.skipping) && !line.trim_ascii().is_empty() {
+                if !std::mem::take(&mut self.skipping) && !line.is_empty() {
                     return Some(if line.len() > MAX_MESSAGE_BYTES {
                         Line::TooLong
                     } else {
@@ -96,9 +98,9 @@ mod tests {
     async fn blank_and_endless_lines_are_skipped_and_the_last_needs_no_break() {
         let endless = tokio::io::repeat(b'x').take(2 * MAX_MESSAGE_BYTES as u64 + 100_000);
         let mut lines = Lines::new(b"a\r\n\n \n".chain(endless).chain(&b"\nb"[..]));
-        assert_eq!(lines.next().await, Some(Line::Whole("a\r\n".into())));
+        assert_eq!(lines.next().await, Some(Line::Whole("a".into())));
         assert_eq!(lines.next().await, Some(Line::TooLong));
-        assert_eq!(lines.next().await, Some(Line::Whole("b\n".into())));
+        assert_eq!(lines.next().await, Some(Line::Whole("b".into())));
         assert_eq!(lines.next().await, None);
     }
 }

@@ -276,8 +276,8 @@ impl Run {
             // What happened is known, so the caller is told even if the store is down. The claim stays held until it is back.
             let answer = judgement.answer.clone();
             let patience = if self.call.may_open_write() { RECORDING_PATIENCE } else { Duration::ZERO };
-            let _ = timeout(patience, tokio::spawn(self.record_until_stored(judgement))).await;
-            Step::Answer(answer)
+            let correction = timeout(patience, tokio::spawn(self.record_until_stored(judgement))).await;
+            Step::Answer(correction.ok().and_then(Result::ok).flatten().unwrap_or(answer))
         }
     }
 
@@ -295,20 +295,29 @@ impl Run {
         })
     }
 
-    async fn record_until_stored(self: Box<Self>, judgement: Judgement) {
+    async fn record_until_stored(self: Box<Self>, judgement: Judgement) -> Option<Answer> {
         let mut tries_left = if self.ticket.lease().is_some() { usize::MAX } else { 20 };
-        while let Err(error) = self.store(&judgement).await {
-            if tries_left == 0 {
-                return tracing::warn!("the result of `{}` was not recorded: {error}", self.call.plan.name());
+        loop {
+            match self.store(&judgement).await {
+                Ok(correction) => return correction,
+                Err(error) if tries_left == 0 => {
+                    tracing::warn!("the result of `{}` was not recorded: {error}", self.call.plan.name());
+                    return None;
+                }
+                Err(_) => tries_left -= 1,
             }
-            tries_left -= 1;
             sleep(RECORDING_RETRY).await;
         }
     }
 
-    async fn store(&self, judgement: &Judgement) -> Result<(), crate::StoreError> {
+    /// Records the run, and gives the answer that replaces its own, if there is one.
+    async fn store(&self, judgement: &Judgement) -> Result<Option<Answer>, crate::StoreError> {
         let Call { session, catalog, .. } = &self.call;
-        self.gate.transact(|txn: &mut Txn<'_>| judgement.record(txn, &self.call, &self.ticket)).await?;
+        let record = |txn: &mut Txn<'_>| {
+            judgement.record(txn, &self.call, &self.ticket);
+            judgement.correction(txn, &self.call, &self.ticket)
+        };
+        let correction = self.gate.transact(record).await?;
         if self.ticket.lease().is_some() {
             self.gate.0.write_ended.notify_waiters();
         }
@@ -316,7 +325,7 @@ impl Run {
             // Noticed now, an outcome stays done when its facts go stale.
             let _ = Box::pin(self.gate.transact(|txn| session.current_outcome(txn, catalog))).await;
         }
-        Ok(())
+        Ok(correction)
     }
 }
 

@@ -121,6 +121,14 @@ impl Plan {
         input: &Arc<Schema>,
         rules: Option<Rules>,
     ) -> Result<Self, String> {
+        if definition
+            .0
+            .get("execution")
+            .and_then(|execution| execution.get("taskSupport"))
+            .is_some_and(|tasks| tasks == "required")
+        {
+            return Err("it runs only as an MCP task, whose result could not be checked".to_owned());
+        }
         let output = definition
             .output_schema()
             .map(|document| Schema::compile(document.clone(), Strictness::AsWritten));

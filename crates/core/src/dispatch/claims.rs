@@ -269,7 +269,9 @@ impl Dispatch<'_, '_> {
         let tallies = tallied
             .map(|fact| (fact, Access::Shared))
             .chain(level.rules.reads.facts.iter().map(|fact| (fact, Access::Exclusive)));
-        self.locks.extend(tallies.map(|(fact, access)| (keys::tally_lock(call.session.key(), fact), access)));
+        self.locks.extend(
+            tallies.map(|(fact, access)| (keys::lock(&keys::tally(call.session.key(), fact)), access)),
+        );
 
         // One entry for each lock, with the strongest access that any rule wants.
         self.locks.sort_unstable_by(|a, b| b.cmp(a));
@@ -326,6 +328,12 @@ impl Dispatch<'_, '_> {
                     .flatten(),
             );
         }
+        let tallies = call
+            .plan
+            .rules()
+            .flat_map(|rules| &rules.establishes)
+            .map(|rule| keys::tally(call.session.key(), &rule.fact));
+        let tallies = tallies.filter(|tally| self.locks.iter().any(|(lock, _)| *lock == keys::lock(tally)));
         Ok(OpenWrite {
             receipt: call.receipt(),
             tool: call.plan.name().to_owned(),
@@ -338,7 +346,12 @@ impl Dispatch<'_, '_> {
             fence: 0,
             once: call.is_once(),
             identity: call.top.identity.clone(),
-            resources: self.changes.iter().map(|(fact, key)| keys::resource(fact, key.as_deref())).collect(),
+            resources: self
+                .changes
+                .iter()
+                .map(|(fact, key)| keys::resource(fact, key.as_deref()))
+                .chain(tallies)
+                .collect(),
             claims: self.claims.iter().map(|claim| (claim.record.clone(), claim.window)).collect(),
             marks,
             undone_by: if call.effect() == Effect::Irreversible { Vec::new() } else { undone_by },

@@ -81,11 +81,21 @@ impl Dispatch<'_, '_> {
             };
             value.into_iter().for_each(|value| scope.set_json(requirement.fact.clone(), value));
         }
+        let is_missing = |requirement: &&FactKeys| {
+            shortfall.rules.contains(&requirement.id) || !scope.has(&requirement.fact)
+        };
+        let missing: Vec<&str> = level
+            .rules
+            .requires
+            .iter()
+            .filter(is_missing)
+            .map(|requirement| requirement.fact.as_str())
+            .collect();
         let Some(lacking) = shortfall.into_verdict() else { return Ok(()) };
         // A model should not be sent to fetch evidence for a call that is ruled out whatever it finds.
-        let forbidden = self
-            .failed_checks(level, scope, |expr| !needs_evidence(level, expr))
-            .filter(|failed| failed.status == lacking.status);
+        let is_judgeable = |expr: &Expr| !expr.reads("facts") && !missing.iter().any(|fact| expr.reads(fact));
+        let forbidden =
+            self.failed_checks(level, scope, is_judgeable).filter(|failed| failed.status == lacking.status);
         self.object(match forbidden {
             Some(failed) => Verdict {
                 rules: [failed.rules.clone(), lacking.rules].concat(),

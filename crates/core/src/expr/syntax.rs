@@ -93,10 +93,13 @@ fn expand(source: &str, macros: &Macros) -> Result<(IdedExpr, Vec<Reference>), S
         let [line, column] =
             [error.pos.0, error.pos.1].map(|from_one| usize::try_from(from_one - 1).unwrap_or(0));
         let rest: String = source.lines().nth(line).unwrap_or_default().chars().skip(column).collect();
-        SyntaxError::new(
-            format!("not a valid expression: {}", error.msg.trim_start_matches("Syntax error: ")),
-            rest.trim(),
-        )
+        // The parser goes on to list every token that it would have taken.
+        let found =
+            error.msg.trim_start_matches("Syntax error: ").split(" expecting {").next().unwrap_or_default();
+        let found = found
+            .replace("mismatched input '<EOF>'", "it ends too soon")
+            .replace("mismatched input", "unexpected");
+        SyntaxError::new(format!("not a valid expression: {found}"), rest.trim())
     })?;
     let mut walk = Walk { macros: Some(macros), bound: Vec::new(), references: Vec::new(), nodes: 0 };
     walk.visit(&mut tree)?;

@@ -137,6 +137,8 @@ fn judge_range(txn: &mut Txn<'_>, prefix: String, limit: usize) -> Result<(Vec<S
 
 /// Every fact of one kind in a task.
 pub(crate) fn of_kind(txn: &mut Txn<'_>, task: &str, name: &str) -> Result<Vec<Standing>, StartAgain> {
+    // A commit cannot expect a range, so it expects this: a whole write may come and go meanwhile.
+    txn.version(&keys::tally(task, name));
     Ok(judge_range(txn, keys::facts(task, name), usize::MAX)?.0)
 }
 

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `t/TASK/` | a task, which owns the rows below it |
 //! | `t/TASK/f/FACT/KEY` | a fact |
+//! | `t/TASK/v/FACT` | nothing: its version says when a write last added a fact of this kind |
 //! | `t/TASK/u/ID`, `t/TASK/s/ID` | a message of the user's; the tokens of a result |
 //! | `t/TASK/c/DIGEST`, `t/TASK/a/DIGEST` | a value that the user confirmed; failed attempts at a call |
 //! | `v/FACT`, `v/FACT/KEY` | nothing: the row's version is that of a kind of resource, or of one |
@@ -79,9 +80,9 @@ pub fn lock(of: &str) -> Key {
     ["l/", of].concat()
 }
 
-/// The lock on all of a task's facts of one kind.
-pub fn tally_lock(task: &str, fact: &str) -> Key {
-    ["l/", task, fact].concat()
+/// All of a task's facts of one kind, as a resource.
+pub fn tally(task: &str, fact: &str) -> Key {
+    [task, "v/", fact].concat()
 }
 
 pub fn done(parts: &[&str]) -> Key {

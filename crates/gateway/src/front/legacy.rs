@@ -111,10 +111,8 @@ impl Session {
             "notifications/cancelled" => self.requests.cancel(&notification),
             "notifications/initialized" => {}
             // Without an id, a request looks like a notification, and a lenient server would run it.
-            method
-                if method.starts_with("notifications/")
-                    && (is_only_client || method == "notifications/roots/list_changed") =>
-            {
+            method if method.starts_with("notifications/") && !is_only_client => {}
+            method if method.starts_with("notifications/") => {
                 let gateway = Arc::clone(gateway);
                 tokio::spawn(async move { gateway.tell_servers(notification).await });
             }

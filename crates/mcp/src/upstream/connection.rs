@@ -17,7 +17,7 @@ use crate::{Era, LogLevel, Message, Notification, Peer, Reply, Request, Revision
 
 /// How long a cancelled call that may ask still counts as open. A server can ignore the
 /// cancellation, and its question must not be taken for another client's.
-const CANCELLED_CALLS_LINGER: Duration = Duration::from_secs(60);
+const CANCELLED_CALLS_LINGER: Duration = Duration::from_secs(5);
 
 pub(super) enum Transport {
     Stdio(Process),
@@ -129,6 +129,12 @@ impl Connection {
     ) -> Result<Reply, Failure> {
         let era = revision.map_or(Era::Legacy, Revision::era);
         let subject = request.subject().filter(|_| era == Era::Legacy).map(|subject| Text::from(&*subject));
+        if let Some((peer, subject)) = peer.zip(subject.as_ref())
+            && peer.client.can_be_asked()
+            && self.router.turns.may_ask(subject)
+        {
+            Box::pin(self.outwait_cancelled_calls(peer)).await;
+        }
         let turn = match peer {
             Some(peer) => {
                 self.router.turns.take(subject.as_ref().filter(|_| peer.client.can_be_asked())).await?
@@ -161,6 +167,16 @@ impl Connection {
             self.router.turns.finished_solo(subject);
         }
         outcome
+    }
+
+    /// Until they are forgotten, a question of this call's could not be told from theirs.
+    async fn outwait_cancelled_calls(&self, peer: &Peer) {
+        for _ in 0..100 {
+            if !self.router.has_lingering_call(peer) {
+                return;
+            }
+            tokio::time::sleep(CANCELLED_CALLS_LINGER / 100).await;
+        }
     }
 
     /// The request's parameters, with the `_meta` that the server's era expects.

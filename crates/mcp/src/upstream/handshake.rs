@@ -15,9 +15,9 @@ use crate::{Era, Message, Notification, Request, Revision, meta};
 /// A legacy server may ignore the probe. After this long it is sent `initialize` as well.
 const PROBE_PATIENCE: Duration = Duration::from_millis(1500);
 
-/// What a shared connection says that it can do. Each question is checked against the client that it reaches.
-const SHARED_CAPABILITIES: Raw =
-    Raw::literal(r#"{"elicitation":{"form":{},"url":{}},"sampling":{},"roots":{}}"#);
+/// What a shared connection says that it can do. Each question is checked against the client that it
+/// reaches. Roots are left out: a server keeps them for the session, so one client's would become everyone's.
+const SHARED_CAPABILITIES: Raw = Raw::literal(r#"{"elicitation":{"form":{},"url":{}},"sampling":{}}"#);
 
 /// What a server says about itself.
 #[derive(Clone, Debug)]

@@ -65,6 +65,14 @@ impl Router {
         }
     }
 
+    /// Whether a call of another client is still open here only because it was cancelled lately.
+    pub fn has_lingering_call(&self, peer: &Peer) -> bool {
+        let is_anothers = |call: &Pending| {
+            call.peer.as_ref().is_some_and(|other| !Arc::ptr_eq(&other.client, &peer.client))
+        };
+        self.pending.lock().values().any(|call| call.reply.is_closed() && is_anothers(call))
+    }
+
     pub fn forget(&self, id: u64) -> Option<Pending> {
         self.pending.lock().remove(&id)
     }
@@ -195,12 +203,15 @@ impl Router {
     }
 
     fn question(self: &Arc<Self>, id: Raw, method: Text, params: Object, origin: Option<u64>) {
-        let is_ping = method == "ping";
-        let addressee = if is_ping { None } else { self.addressee(origin, true) };
-        if addressee.is_none()
-            && method == "roots/list"
-            && matches!(self.audience.get(), Some(Audience::One { .. }))
-        {
+        let (is_roots, is_shared) =
+            (method == "roots/list", matches!(self.audience.get(), Some(Audience::Many)));
+        let unasked = match &*method {
+            "ping" => Some(Ok(Object::new())),
+            _ if is_roots && is_shared => Some(Err(RpcError::no_such_method(&method))),
+            _ => None,
+        };
+        let addressee = if unasked.is_some() { None } else { self.addressee(origin, true) };
+        if addressee.is_none() && is_roots && !is_shared {
             return *self.deferred.lock() = Some((id, params));
         }
         let mut questions = self.questions.lock();
@@ -210,10 +221,9 @@ impl Router {
             let reply = match addressee {
                 Some((peer, Some(solo))) => solo.while_asking(peer.ask(method, params)).await,
                 Some((peer, None)) => peer.ask(method, params).await,
-                None if is_ping => Ok(Object::new()),
-                None => Err(RpcError::internal(
-                    "this connection is shared, and the gateway cannot tell which client to ask",
-                )),
+                None => unasked.unwrap_or_else(|| {
+                    Err(RpcError::internal("the gateway cannot tell which of its clients to ask"))
+                }),
             };
             router.questions.lock().remove(&id);
             router.respond(id, reply).await;

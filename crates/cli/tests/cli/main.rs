@@ -1,0 +1,15 @@
+//! The built binary, between real clients and real servers. Effects are counted at the server.
+
+#![expect(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "a test fails by panicking")]
+
+mod approvals;
+mod bridging;
+mod chaos;
+mod commands;
+mod contracts;
+mod reference;
+mod servers;
+mod strictness;
+mod support;
+mod transport;
+mod writes;

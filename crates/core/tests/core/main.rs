@@ -1,0 +1,11 @@
+//! Core through its public interface: contracts with mistakes, and simulated gateways.
+
+#![expect(
+    clippy::unwrap_used,
+    clippy::indexing_slicing,
+    clippy::unreachable,
+    reason = "a test fails by panicking"
+)]
+
+mod mistakes;
+mod simulation;
