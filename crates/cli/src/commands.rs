@@ -8,6 +8,8 @@ mod test;
 
 use anyhow::Result;
 use stipule::Decided;
+use stipule_core::contract::Document;
+use stipule_core::contract::file::File;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::Report;
@@ -37,6 +39,11 @@ pub enum Command {
     Resolve(operate::Resolve),
     /// Print the journal
     Log(log::Log),
+    /// Print the JSON Schema of a kind of file, for editors
+    Schema {
+        #[arg(value_parser = ["contract", "tests"], default_value = "contract")]
+        format: String,
+    },
     #[command(hide = true)]
     DemoServer,
 }
@@ -62,6 +69,10 @@ impl Command {
             Self::Call(call) => call.run(options).await,
             Self::Demo => demo::run().await,
             Self::DemoServer => demo::serve(),
+            Self::Schema { format } => {
+                let schema = if format == "tests" { Document::json_schema::<test::TestFile>() } else { Document::json_schema::<File>() };
+                crate::terminal::print_json(&schema).map(|()| Report::Clean)
+            }
             Self::Test(test) => test.run(options).await,
             Self::Replay(replay) => replay.run(options).await,
             Self::Pending => operate::pending(options).await,

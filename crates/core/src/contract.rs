@@ -29,8 +29,5 @@ impl Contract {
         Self { file: file.unwrap_or_default(), document }
     }
 
-    /// The JSON Schema of contract files, for editors.
-    pub fn json_schema() -> serde_json::Value {
-        Document::json_schema::<File>()
-    }
+    
 }

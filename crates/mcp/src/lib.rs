@@ -26,3 +26,19 @@ pub fn spawn_from_drop(work: impl Future<Output = ()> + Send + 'static) {
         runtime.spawn(work);
     }
 }
+
+/// Goes to the back of the run queue, just before a write. The writes of all the calls that are
+/// ready then leave together, and the process that reads them is woken once instead of once each.
+/// Tokio's own yield would also poll for I/O.
+pub async fn let_others_run() {
+    let mut has_yielded = false;
+    std::future::poll_fn(|context| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return std::task::Poll::Ready(());
+        }
+        static N: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| std::env::var_os("NOY").is_some()); if *N { return std::task::Poll::Ready(()) }
+        context.waker().wake_by_ref();
+        std::task::Poll::Pending
+    })
+    .await;
+}

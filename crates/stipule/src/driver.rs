@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use stipule_core::state::{Batch, End, Snapshot, Txn};
+use stipule_core::state::{Batch, End, Row, Snapshot, Txn, Version};
 
 use crate::{Clock, Entry, Event, Store, StoreError};
 
@@ -10,50 +10,73 @@ use crate::{Clock, Entry, Event, Store, StoreError};
 const MAX_CONFLICTS: u32 = 2000;
 const CONFLICTS_BEFORE_BACKING_OFF: u32 = 3;
 
+/// What the rows are taken to be at first. A commit checks what it read anyway, so a right guess
+/// saves the read, and a wrong one costs a conflict.
+pub(crate) enum Guess {
+    /// None is made.
+    Nothing,
+    /// None of them exists, as for a write that is new.
+    AllAbsent,
+    /// They are still as an earlier commit left them.
+    Unchanged(Snapshot),
+}
+
+/// A decision that stands, and the rows that it wrote.
+pub(crate) struct Committed<T> {
+    pub decision: T,
+    pub written: Snapshot,
+}
+
 impl Store {
-    pub(crate) async fn transact<T>(
-        &self,
-        clock: &Clock,
-        decide: impl Fn(&mut Txn<'_>) -> T,
-    ) -> Result<T, StoreError> {
-        let mut snapshot = Snapshot::default();
+    pub(crate) async fn transact<T>(&self, clock: &Clock, guess: Guess, decide: impl Fn(&mut Txn<'_>) -> T) -> Result<Committed<T>, StoreError> {
+        let (mut is_guess, mut is_all_absent) = (!matches!(guess, Guess::Nothing), matches!(guess, Guess::AllAbsent));
+        let mut snapshot = if let Guess::Unchanged(rows) = guess { rows } else { Snapshot::default() };
         let mut conflicts = 0;
         while conflicts < MAX_CONFLICTS {
             let mut txn = Txn::new(&snapshot, clock.now());
             let decision = decide(&mut txn);
             match txn.end() {
+                End::Load(query) if is_all_absent && !query.keys.is_empty() => {
+                    snapshot.rows.extend(query.keys.into_iter().map(|key| (key, None)));
+                    continue;
+                }
                 End::Load(query) => {
                     drop(decision);
                     snapshot.extend(self.read(query).await?);
                     continue;
                 }
                 End::Corrupt(key) => return Err(StoreError::Corrupt(key)),
+                // With nothing to commit, nothing would check the guess.
+                End::Commit(batch) if is_guess && !batch.changes_rows() => {}
                 End::Again(batch) => _ = self.apply(batch).await?,
                 End::Commit(batch) => {
-                    if self.apply(batch).await? {
-                        return Ok(decision);
+                    if let Some(written) = self.apply(batch).await? {
+                        return Ok(Committed { decision, written });
                     }
                 }
             }
-            snapshot = Snapshot::default();
+            (snapshot, is_guess, is_all_absent) = (Snapshot::default(), false, false);
             conflicts += 1;
             if conflicts > CONFLICTS_BEFORE_BACKING_OFF {
-                tokio::time::sleep(Duration::from_millis(rand::random_range(0..=conflicts.min(20)).into()))
-                    .await;
+                Box::pin(tokio::time::sleep(Duration::from_millis(rand::random_range(0..=conflicts.min(20)).into()))).await;
             }
         }
         Err(StoreError::Contended)
     }
 
-    async fn apply(&self, batch: Batch) -> Result<bool, StoreError> {
+    /// Gives the rows that the batch wrote, unless it conflicted.
+    async fn apply(&self, batch: Batch) -> Result<Option<Snapshot>, StoreError> {
         if !batch.changes_rows() {
             self.note(batch.journal);
-            return Ok(true);
+            return Ok(Some(Snapshot::default()));
         }
-        let to_log: Vec<Entry> = batch.journal.iter().filter(|entry| is_news(entry)).cloned().collect();
-        let committed = Box::pin(self.commit(batch)).await?;
-        to_log.iter().filter(|_| committed).for_each(log);
-        Ok(committed)
+        let (puts, news): (_, Vec<Entry>) = (batch.put.clone(), batch.journal.iter().filter(|entry| is_news(entry)).cloned().collect());
+        let written = |version: Version| {
+            news.iter().for_each(log);
+            let rows = puts.into_iter().map(|put| (put.key, Some(Row { value: put.value, version, expires: put.expires })));
+            Snapshot { rows: rows.collect(), ..Snapshot::default() }
+        };
+        Ok(Box::pin(self.commit(batch)).await?.map(written))
     }
 
     /// Journals entries that change nothing, without waiting for the store.

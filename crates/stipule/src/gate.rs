@@ -5,6 +5,7 @@ use stipule_core::state::{Session, Txn};
 use tokio::sync::Notify;
 use tokio_util::task::TaskTracker;
 
+use crate::driver::Guess;
 use crate::permit::Abandoned;
 use crate::upkeep::Upkeep;
 use crate::{
@@ -168,6 +169,6 @@ impl Gate {
     }
 
     pub(crate) async fn transact<T>(&self, decide: impl Fn(&mut Txn<'_>) -> T) -> Result<T, StoreError> {
-        self.0.store.transact(&self.0.clock, decide).await
+        self.0.store.transact(&self.0.clock, Guess::Nothing, decide).await.map(|committed| committed.decision)
     }
 }

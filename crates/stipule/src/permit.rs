@@ -9,11 +9,12 @@ use parking_lot::Mutex;
 use stipule_core::contract::file::Repeat;
 use stipule_core::dispatch::{Admission, Call, Force, Inquiry, Ticket};
 use stipule_core::settle::Judgement;
-use stipule_core::state::{LEASE, OpenWrite, Txn};
+use stipule_core::state::{LEASE, OpenWrite, Snapshot, Txn};
 use stipule_json::Raw;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
+use crate::driver::Guess;
 use crate::upkeep::Lease;
 use crate::{Answer, Gate, Outcome, Plan, Request, Status, Verdict};
 
@@ -49,6 +50,9 @@ pub(crate) struct Run {
     /// The tool and arguments as they were sent, if the call is to be recorded.
     recording: Option<(String, String)>,
     lease: Option<(Lease, TaskTrackerToken)>,
+    /// The rows that dispatch wrote, which settling will most likely find as they were.
+    pub claimed: Option<Snapshot>,
+    pub has_guessed: bool,
     retried: u32,
     inquiries: u32,
     /// Set if this is a read on behalf of a call that an unknown write has stopped.
@@ -188,7 +192,7 @@ impl Run {
             ticket: Ticket::default(),
             recording,
             lease: None,
-            retried: 0,
+            claimed: None, has_guessed: false, retried: 0,
             inquiries: 0,
             on_behalf_of: None,
         })
@@ -295,7 +299,7 @@ impl Run {
         })
     }
 
-    async fn record_until_stored(self: Box<Self>, judgement: Judgement) -> Option<Answer> {
+    async fn record_until_stored(mut self: Box<Self>, judgement: Judgement) -> Option<Answer> {
         let mut tries_left = if self.ticket.lease().is_some() { usize::MAX } else { 20 };
         loop {
             match self.store(&judgement).await {
@@ -311,13 +315,14 @@ impl Run {
     }
 
     /// Records the run, and gives the answer that replaces its own, if there is one.
-    async fn store(&self, judgement: &Judgement) -> Result<Option<Answer>, crate::StoreError> {
+    async fn store(&mut self, judgement: &Judgement) -> Result<Option<Answer>, crate::StoreError> {
         let Call { session, catalog, .. } = &self.call;
         let record = |txn: &mut Txn<'_>| {
             judgement.record(txn, &self.call, &self.ticket);
             judgement.correction(txn, &self.call, &self.ticket)
         };
-        let correction = self.gate.transact(record).await?;
+        let (shared, guess) = (&self.gate.0, self.claimed.take().map_or(Guess::Nothing, Guess::Unchanged));
+        let correction = shared.store.transact(&shared.clock, guess, record).await?.decision;
         if self.ticket.lease().is_some() {
             self.gate.0.write_ended.notify_waiters();
         }

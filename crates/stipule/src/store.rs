@@ -120,8 +120,8 @@ impl Store {
         on_backend!(self, backend => backend.read(query))
     }
 
-    /// Makes the batch's changes, and says `false` instead if a row is not at its expected version.
-    pub(crate) async fn commit(&self, batch: Batch) -> Result<bool, StoreError> {
+    /// Makes the batch's changes and gives their version, unless a row is not at its expected one.
+    pub(crate) async fn commit(&self, batch: Batch) -> Result<Option<Version>, StoreError> {
         self.0.written.fetch_add(batch.put.len(), Relaxed);
         match self.queue() {
             Ok(queue) => queue.commit(batch).await,
@@ -131,10 +131,9 @@ impl Store {
 
     /// Adds to the journal without waiting.
     pub(crate) fn append(&self, journal: Vec<Entry>) {
-        let batch = Batch { journal, ..Batch::default() };
         match self.queue() {
-            Ok(queue) => queue.offer(batch),
-            Err(memory) => _ = memory.commit(batch),
+            Ok(queue) => queue.append(journal),
+            Err(memory) => _ = memory.commit(Batch { journal, ..Batch::default() }),
         }
     }
 

@@ -3,10 +3,11 @@ use std::time::Duration;
 
 use stipule_core::Recording;
 use stipule_core::dispatch::{Admission, Call, Decision, Force};
-use stipule_core::state::Session;
+use stipule_core::state::{Session, Txn};
 use stipule_json::Raw;
 use tokio::time::{Instant, timeout};
 
+use crate::driver::Guess;
 use crate::permit::{Run, Unsent};
 use crate::{
     Answer, Entry, Event, Fact, Gate, Permit, Plan, Receipt, Request, Status, Step, Store, StoreError,
@@ -130,7 +131,7 @@ impl Gate {
 
 impl Run {
     /// Decides the call, waiting for its turn if it must.
-    pub(crate) async fn dispatch(self: Box<Self>, force: Force) -> Step {
+    pub(crate) async fn dispatch(mut self: Box<Self>, force: Force) -> Step {
         if self.call.may_open_write() {
             return Box::pin(self.dispatch_write(force)).await;
         }
@@ -172,14 +173,16 @@ impl Run {
         }
     }
 
-    async fn decide(&self, force: Force) -> Result<Decision, StoreError> {
+    async fn decide(&mut self, force: Force) -> Result<Decision, StoreError> {
         let (call, shared) = (&self.call, &self.gate.0);
-        match self.gate.transact(|txn| call.dispatch(txn, force)).await {
-            Err(_) if call.only_establishes() => {
-                Box::pin(Store::memory().transact(&shared.clock, |txn| call.dispatch(txn, force))).await
-            }
-            decision => decision,
-        }
+        let guess = if call.is_likely_new() && !std::mem::replace(&mut self.has_guessed, true) { Guess::AllAbsent } else { Guess::Nothing };
+        let dispatch = |txn: &mut Txn<'_>| call.dispatch(txn, force);
+        let committed = match shared.store.transact(&shared.clock, guess, dispatch).await {
+            Err(_) if call.only_establishes() => Box::pin(Store::memory().transact(&shared.clock, Guess::Nothing, dispatch)).await?,
+            committed => committed?,
+        };
+        self.claimed = Some(committed.written).filter(|written| !written.rows.is_empty());
+        Ok(committed.decision)
     }
 
     async fn conclude(self: Box<Self>, decision: Result<Decision, StoreError>) -> Step {

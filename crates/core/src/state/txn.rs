@@ -54,12 +54,13 @@ pub struct Snapshot {
 impl Snapshot {
     /// Adds rows that were loaded later.
     pub fn extend(&mut self, later: Self) {
-        if self.clock.is_none() {
-            *self = later;
+        if self.rows.is_empty() {
+            self.rows = later.rows;
         } else {
             self.rows.extend(later.rows);
-            self.scans.extend(later.scans);
         }
+        self.scans.extend(later.scans);
+        self.clock = self.clock.or(later.clock);
     }
 }
 

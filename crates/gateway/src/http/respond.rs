@@ -51,7 +51,11 @@ pub(super) fn error(status: StatusCode, error: RpcError) -> Response {
 pub(super) async fn exchange(mut exchange: Exchange, era: Era, may_stream: bool) -> Response {
     loop {
         match timeout(KEEP_ALIVE, exchange.next()).await {
-            Ok(Outgoing::Last(Some(response))) => return json(status_of(&response, era), response.encode()),
+            Ok(Outgoing::Last(Some(response))) => {
+                let response = json(status_of(&response, era), response.encode());
+                stipule_mcp::let_others_run().await;
+                return response;
+            }
             Ok(Outgoing::Last(None)) => {
                 return if may_stream { events(stream::empty()) } else { empty(StatusCode::ACCEPTED) };
             }

@@ -119,6 +119,7 @@ impl Endpoint {
     /// Posts the request with this id and reads its response. Whatever else arrives goes to the router.
     pub async fn exchange(&self, id: u64, headers: HeaderMap, body: Bytes) -> Result<Reply, Failure> {
         let version = headers.get(headers::PROTOCOL_VERSION).cloned();
+        crate::let_others_run().await;
         let response = self.send(Method::POST, headers, body).await?;
         if !response.status().is_success() {
             return Box::pin(self.refusal(response)).await;

@@ -48,14 +48,14 @@ impl Memory {
         Ok(Snapshot { rows: rows.collect(), scans: scans.collect(), clock: Some(tables.clock) })
     }
 
-    pub fn commit(&self, batch: Batch) -> bool {
+    pub fn commit(&self, batch: Batch) -> Option<Version> {
         let tables = &mut *self.0.write();
         if batch
             .expect
             .iter()
             .any(|(key, version)| tables.rows.get(key).map_or(0, |row| row.version) != *version)
         {
-            return false;
+            return None;
         }
         tables.clock += 1;
         for key in batch.delete {
@@ -74,7 +74,7 @@ impl Memory {
         let next = tables.journal.back().map_or(1, |(number, _)| number + 1);
         tables.journal.extend((next..).zip(batch.journal));
         tables.journal.drain(..tables.journal.len().saturating_sub(JOURNAL_ENTRIES));
-        true
+        Some(tables.clock)
     }
 
     pub async fn walk(&self, after: &str, limit: usize) -> Result<Vec<Stub>, StoreError> {

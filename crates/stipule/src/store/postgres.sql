@@ -23,21 +23,20 @@ CREATE TABLE stipule_journal (
 );
 
 -- Commits a group of batches in one round trip, so that no lock waits on a client, and gives those
--- that conflicted. Each array of batch numbers says which batch the arrays beside it belong to.
+-- that conflicted. A batch's version is `base` plus its number. Each array of batch numbers says which batch the arrays beside it belong to.
 -- No batch in a group touches a row that an earlier one writes.
 CREATE FUNCTION stipule_commit(
     in_space integer, batches integer, durable boolean,
     expect_batch integer[], expect_key bytea[], expect_version bigint[],
     delete_batch integer[], delete_from bytea[], delete_before bytea[],
     put_batch integer[], put_key bytea[], put_expires bigint[], put_value text[],
-    entry_batch integer[], entry_at bigint[], entry_text text[]
-) RETURNS integer[] LANGUAGE plpgsql
+    entry_batch integer[], entry_at bigint[], entry_text text[],
+    OUT base bigint, OUT conflicted integer[]
+) LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 AS $$
 DECLARE
-    base bigint;
     last_entry bigint;
-    conflicted integer[];
 BEGIN
     -- A stronger setting, which waits for standbys too, is left as it is.
     IF NOT durable OR current_setting('synchronous_commit') = 'off' THEN
@@ -68,7 +67,5 @@ BEGIN
     SELECT in_space, last_entry + j.position, j.at, j.entry
     FROM unnest(entry_batch, entry_at, entry_text) WITH ORDINALITY AS j (batch, at, entry, position)
     WHERE j.batch <> ALL (conflicted);
-
-    RETURN conflicted;
 END
 $$;

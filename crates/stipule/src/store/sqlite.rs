@@ -11,7 +11,7 @@ use stipule_core::state::{Batch, Query, Row, Snapshot, Version};
 use stipule_json::Raw;
 use tokio::sync::mpsc;
 
-use super::queue::{self, Health, Job, MAX_GROUP, Queue};
+use super::queue::{self, Committed, Health, Job, MAX_GROUP, Queue};
 use super::{FORMAT, JOURNAL_ENTRIES, StoreError, Stub, after_prefix, is_owner, journal_horizon};
 use crate::Time;
 
@@ -220,16 +220,16 @@ impl Writer {
         }
         match format()? {
             FORMAT => connection.execute_batch(
-                "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864",
+                "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 8000; PRAGMA cache_size = -16000",
             )?,
             newer => return Err(StoreError::NewerFormat(newer)),
         }
         Ok(Self { connection, syncs: true, until_trim: 0 })
     }
 
-    fn commit(&mut self, group: &[Job]) -> Result<Vec<bool>, StoreError> {
+    fn commit(&mut self, group: &[Job]) -> Result<Vec<Committed>, StoreError> {
         if group.iter().all(|job| !job.batch.changes_rows() && job.batch.journal.is_empty()) {
-            return Ok(vec![true; group.len()]);
+            return Ok(vec![Some(0); group.len()]);
         }
         let durable = group.iter().any(|job| job.batch.durable);
         if std::mem::replace(&mut self.syncs, durable) != durable {
@@ -239,7 +239,7 @@ impl Writer {
         let first = clock(&self.connection)? + 1;
         let committed = (first..)
             .zip(group)
-            .map(|(version, job)| self.apply(&job.batch, version.cast_signed()))
+            .map(|(version, job)| self.apply(&job.batch, version.cast_signed()).map(|applied| applied.then_some(version)))
             .collect::<Result<_, _>>()?;
         self.connection
             .prepare_cached("UPDATE clock SET version = version + ?")?

@@ -29,12 +29,11 @@ async fn keys_under(store: &Store, prefix: &str, limit: usize) -> Vec<String> {
 
 async fn a_commit_is_all_or_nothing((one, other): Pair) {
     let absent = vec![("a".to_owned(), 0)];
-    assert!(
-        one.commit(Batch { expect: absent.clone(), ..putting([put("a", 0), put("a", 1)]) }).await.unwrap()
-    );
+    let version = one.commit(Batch { expect: absent.clone(), ..putting([put("a", 0), put("a", 1)]) }).await.unwrap();
+    assert_eq!(version, Some(get(&other, "a").await.unwrap().version));
     let late =
         Batch { expect: absent, journal: vec![Entry::default()], ..putting([put("a", 2), put("b", 2)]) };
-    assert!(!other.commit(late).await.unwrap());
+    assert_eq!(other.commit(late).await.unwrap(), None);
     assert_eq!(get(&other, "a").await.unwrap().value.json(), "1");
     assert_eq!(get(&other, "b").await, None);
     assert!(other.journal(0, 10).await.unwrap().is_empty());
@@ -70,10 +69,7 @@ async fn racing_increments_are_never_lost((one, other): Pair) {
                     if store
                         .commit(Batch {
                             expect: vec![("n".to_owned(), version)],
-                            ..putting([put("n", count + 1)])
-                        })
-                        .await
-                        .unwrap()
+                            ..putting([put("n", count + 1)]) }).await.unwrap().is_some()
                     {
                         break;
                     }

@@ -8,11 +8,11 @@ use stipule_core::state::Batch;
 use stipule_json::Raw;
 
 use super::connect::Database;
-use crate::store::queue::{self, Health, Job, MAX_GROUP, Queue};
+use crate::store::queue::{self, Committed, Health, Job, MAX_GROUP, Queue};
 use crate::store::{JOURNAL_ENTRIES, StoreError, after_prefix, is_owner, journal_horizon};
 
 const COMMIT: &str =
-    "SELECT stipule_commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)";
+    "SELECT * FROM stipule_commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)";
 const TRIM: &str = "
     DELETE FROM stipule_journal WHERE space = $1
     AND number < (SELECT min(number) FROM stipule_journal WHERE space = $1) + $2
@@ -66,7 +66,7 @@ fn take_independent(waiting: &mut Vec<Job>) -> Vec<Job> {
     waiting.extract_if(.., is_independent).collect()
 }
 
-async fn commit(database: &Database, group: &[Job]) -> Result<Vec<bool>, StoreError> {
+async fn commit(database: &Database, group: &[Job]) -> Result<Vec<Committed>, StoreError> {
     let batches = || (1..).zip(group.iter().map(|job| &job.batch));
     let expects = batches().flat_map(|(n, batch)| {
         batch.expect.iter().map(move |(key, version)| (n, key.as_bytes(), version.cast_signed()))
@@ -97,9 +97,7 @@ async fn commit(database: &Database, group: &[Job]) -> Result<Vec<bool>, StoreEr
         &puts.0, &puts.1, &puts.2, &puts.3,
         &entries.0, &entries.1, &entries.2,
     ]).await?;
-    let conflicted: Vec<i32> = rows
-        .first()
-        .ok_or_else(|| StoreError::Unavailable("the commit gave no answer".to_owned()))?
-        .try_get(0)?;
-    Ok((1..=count).map(|n| !conflicted.contains(&n)).collect())
+    let row = rows.first().ok_or_else(|| StoreError::Unavailable("the commit gave no answer".to_owned()))?;
+    let (base, conflicted): (u64, Vec<i32>) = (super::number(row, 0)?, row.try_get(1)?);
+    Ok((1..=count).map(|n| (!conflicted.contains(&n)).then_some(base + n as u64)).collect())
 }
