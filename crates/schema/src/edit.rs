@@ -15,6 +15,8 @@ pub enum Edit<'a> {
     Offer(&'a str, &'a Value),
     /// Takes it out.
     Remove(&'a str),
+    /// Lets the second name do instead wherever the first is required.
+    StandIn(&'a str, &'a str),
 }
 
 impl Schema {
@@ -25,7 +27,8 @@ impl Schema {
         let parts = graph.in_place(NodeId::ROOT);
         let mut document = graph.document.clone();
         for &edit in edits {
-            let (Edit::Patch(name, _) | Edit::Offer(name, _) | Edit::Remove(name)) = edit;
+            let (Edit::Patch(name, _) | Edit::Offer(name, _) | Edit::Remove(name) | Edit::StandIn(name, _)) =
+                edit;
             let is_known = parts.iter().any(|&id| graph[id].names().any(|known| known == name));
             let root = self.effective_root();
             for &id in &parts {
@@ -33,6 +36,7 @@ impl Schema {
                 let declares = graph[id].properties.contains_key(name);
                 match edit {
                     Edit::Remove(_) => remove(schema, name),
+                    Edit::StandIn(_, other) => require_either(schema, name, other),
                     Edit::Patch(_, patch) | Edit::Offer(_, patch) if declares || id == root => {
                         let property = property(schema, name);
                         property.into_iter().for_each(|property| merge_patch(property, patch));
@@ -74,6 +78,18 @@ fn property<'a>(schema: &'a mut Map<String, Value>, name: &str) -> Option<&'a mu
 fn require(schema: &mut Map<String, Value>, name: &str) {
     if let Value::Array(required) = schema.entry("required").or_insert_with(|| json!([])) {
         required.push(name.into());
+    }
+}
+
+fn require_either(schema: &mut Map<String, Value>, name: &str, other: &str) {
+    let Some(Value::Array(required)) = schema.get_mut("required") else { return };
+    let Some(index) = required.iter().position(|required| required == name) else { return };
+    required.remove(index);
+    if required.is_empty() {
+        schema.shift_remove("required");
+    }
+    if let Value::Array(all) = schema.entry("allOf").or_insert_with(|| json!([])) {
+        all.push(json!({"anyOf": [{"required": [name]}, {"required": [other]}]}));
     }
 }
 

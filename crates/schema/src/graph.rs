@@ -254,7 +254,7 @@ impl Applied {
     }
 }
 
-fn has_reference(schema: &Value) -> bool {
+pub(crate) fn has_reference(schema: &Value) -> bool {
     match schema {
         Value::Object(map) => {
             map.iter().any(|(key, value)| key == "$ref" || key.ends_with("Ref") || has_reference(value))

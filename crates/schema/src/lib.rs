@@ -4,12 +4,14 @@
 //! that Stipule adds walks one graph of its subschemas and can only refuse more.
 
 mod closing;
+mod compare;
 mod defaults;
 mod edit;
 mod explain;
 mod graph;
 mod instance;
 mod nearest_branch;
+mod outline;
 mod paths;
 mod position;
 mod problem;
@@ -21,7 +23,9 @@ mod unknown;
 mod validator;
 mod wording;
 
+pub use compare::{Cause, Narrowing};
 pub use edit::Edit;
+pub use outline::Field;
 pub use paths::Step;
 pub use problem::{MAX_PROBLEMS, Problem};
 pub use repair::{Repair, Repaired};

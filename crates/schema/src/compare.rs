@@ -1,0 +1,85 @@
+//! Whether one schema takes everything that another does, as the gate reads them both.
+//!
+//! A proof walks the two graphs together and leaves a doubt wherever it fails. Each doubt then
+//! steers a search for a value, and only the two validators can make that value a witness. So a
+//! gap in either half costs an answer, and never gives a wrong one.
+
+mod case;
+mod composites;
+mod doubt;
+mod keywords;
+mod proof;
+mod same;
+mod sample;
+mod scalars;
+mod strings;
+mod witness;
+
+use indexmap::IndexMap;
+use serde_json::Value;
+use stipule_json::Json;
+
+pub use self::doubt::Cause;
+use self::witness::Found;
+use crate::Schema;
+
+/// A place where one schema is not proved to take all that another does.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Narrowing {
+    /// A JSON Pointer into the value, with `*` for any item or undeclared name.
+    pub path: String,
+    /// What stood in the way of the proof.
+    pub cause: Cause,
+    /// A whole value that the first schema takes and the second refuses, if one was found.
+    pub witness: Option<Value>,
+}
+
+impl Schema {
+    /// Where `other` may refuse what this schema takes, once for each path. Nothing means that it
+    /// is proved to refuse none of it.
+    pub fn narrowings(&self, other: &Self) -> Vec<Narrowing> {
+        if self.strictness == other.strictness && self.document() == other.document() {
+            return Vec::new();
+        }
+        let mut found: IndexMap<String, (Cause, Found)> = IndexMap::new();
+        for doubt in proof::doubts(self, other) {
+            let path = doubt.path();
+            let best = found.get(&path).map(|(_, best)| best);
+            if !matches!(best, Some(Found::Here(_))) {
+                let search = witness::search(&doubt, self, other);
+                if best.is_none() || matches!(search, Found::Here(_)) {
+                    found.insert(path, (doubt.cause, search));
+                }
+            }
+        }
+        // One break, such as a new required name, would otherwise bear witness to every doubt.
+        let is_explained = found.values().any(|(_, search)| matches!(search, Found::Here(_)));
+        let narrowings = found.into_iter().map(|(path, (cause, search))| {
+            let witness = match search {
+                Found::Here(witness) => Some(witness),
+                Found::Elsewhere(witness) => (!is_explained).then_some(witness),
+                Found::Nothing => None,
+            };
+            Narrowing { path, cause, witness }
+        });
+        narrowings.collect()
+    }
+
+    /// Whether `value` passes once the repair that is always on has been made.
+    pub fn lets_through(&self, value: &Value) -> bool {
+        self.accepts(&self.as_judged(value))
+    }
+
+    fn as_judged<'v>(&self, value: &'v Value) -> Json<'v> {
+        let mut value = Json::from(value);
+        if self.is_for_arguments() {
+            self.repair(&mut value, &[]);
+        }
+        value
+    }
+
+    /// Results are neither closed nor repaired.
+    fn is_for_arguments(&self) -> bool {
+        self.strictness != crate::Strictness::AsWritten
+    }
+}
