@@ -10,8 +10,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use indexmap::IndexMap;
 
-pub(crate) use self::plan::Level;
 pub use self::plan::Plan;
+pub(crate) use self::plan::{Level, input_schema};
 use crate::contract::file::Effect;
 use crate::contract::rules::{Alias, Reads, Rules};
 use crate::expr::Expr;

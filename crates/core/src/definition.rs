@@ -87,6 +87,11 @@ impl Definition {
         self.0.shift_remove("outputSchema");
     }
 
+    pub(crate) fn runs_only_as_task(&self) -> bool {
+        let support = self.0.get("execution").and_then(|execution| execution.get("taskSupport"));
+        support.is_some_and(|support| support == "required")
+    }
+
     /// One of its annotations, such as `readOnlyHint`, if the server gave it.
     pub fn hint(&self, name: &str) -> Option<bool> {
         self.0.get("annotations")?.get(name)?.as_bool()

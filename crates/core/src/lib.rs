@@ -10,6 +10,7 @@ mod caller;
 mod catalog;
 pub mod contract;
 mod definition;
+pub mod diff;
 mod digest;
 pub mod dispatch;
 pub mod expr;

@@ -12,24 +12,25 @@ use crate::{Caller, Definition, Time};
 impl Catalog {
     /// Every definition that `caller` is shown, with the old names that still work.
     pub fn listing(&self, caller: &Caller, now: Time) -> Vec<Definition> {
-        let mut listing = Vec::new();
-        for plan in self.visible(caller, now) {
-            let definition = self.shown(plan, now);
-            let aliases =
-                plan.rules().take(1).flat_map(|rules| &rules.old_names).filter(|alias| alias.works_at(now));
-            let old: Vec<_> = aliases
-                .map(|alias| {
-                    let mut old = definition.clone();
-                    old.0.extend([
-                        ("name".into(), alias.old.clone().into()),
-                        ("description".into(), deprecation(alias).into()),
-                    ]);
-                    old
-                })
-                .collect();
-            listing.extend([definition].into_iter().chain(old));
-        }
-        listing
+        self.visible(caller, now).flat_map(|plan| self.entries(plan, now)).collect()
+    }
+
+    /// One tool's part of a listing: its definition, then one for each old name that still works.
+    pub(crate) fn entries(&self, plan: &Plan, now: Time) -> Vec<Definition> {
+        let definition = self.shown(plan, now);
+        let aliases =
+            plan.rules().take(1).flat_map(|rules| &rules.old_names).filter(|alias| alias.works_at(now));
+        let old: Vec<_> = aliases
+            .map(|alias| {
+                let mut old = definition.clone();
+                old.0.extend([
+                    ("name".into(), alias.old.clone().into()),
+                    ("description".into(), deprecation(alias).into()),
+                ]);
+                old
+            })
+            .collect();
+        [definition].into_iter().chain(old).collect()
     }
 
     /// The definition of one tool, as a model is shown it.

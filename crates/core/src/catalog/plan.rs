@@ -89,7 +89,7 @@ fn edited(schema: &Arc<Schema>, edits: &[Edit<'_>], close_root: bool) -> Result<
 }
 
 /// The server's own input schema.
-pub(super) fn input_schema(definition: &Definition) -> Result<Arc<Schema>, String> {
+pub(crate) fn input_schema(definition: &Definition) -> Result<Arc<Schema>, String> {
     let mut document = definition.input_schema().ok_or("it has no `inputSchema`")?.clone();
     // Clients refuse a whole list over one schema that does not say so.
     if document
@@ -121,12 +121,7 @@ impl Plan {
         input: &Arc<Schema>,
         rules: Option<Rules>,
     ) -> Result<Self, String> {
-        if definition
-            .0
-            .get("execution")
-            .and_then(|execution| execution.get("taskSupport"))
-            .is_some_and(|tasks| tasks == "required")
-        {
+        if definition.runs_only_as_task() {
             return Err("it runs only as an MCP task, whose result could not be checked".to_owned());
         }
         let output = definition
