@@ -1,5 +1,6 @@
 mod call;
 mod demo;
+mod diff;
 mod gateway;
 mod log;
 mod operate;
@@ -23,6 +24,8 @@ pub enum Command {
     Call(call::Call),
     /// Show the same bad calls with and without the gate
     Demo,
+    /// Show what changed between two versions of the tools, and what that breaks
+    Diff(diff::Diff),
     /// Run contract tests: calls, canned results and expected verdicts
     Test(test::Test),
     /// Judge recorded conversations, to see what the contract would refuse
@@ -62,6 +65,7 @@ impl Command {
             Self::Call(call) => call.run(options).await,
             Self::Demo => demo::run().await,
             Self::DemoServer => demo::serve(),
+            Self::Diff(diff) => diff.run(options).await,
             Self::Test(test) => test.run(options).await,
             Self::Replay(replay) => replay.run(options).await,
             Self::Pending => operate::pending(options).await,

@@ -1,0 +1,133 @@
+//! Finds the two versions to compare.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use serde::de::IgnoredAny;
+use stipule::{Catalog, Definition, Time};
+use stipule_core::{Lock, diff};
+
+use crate::project::{Project, read};
+
+/// Two versions of one list of tools.
+#[derive(Default)]
+pub struct Pair {
+    pub server: Option<String>,
+    /// What the contract puts before the names of this server's tools.
+    pub prefix: String,
+    pub old: Vec<Definition>,
+    pub new: Vec<Definition>,
+}
+
+pub struct Comparison {
+    pub pairs: Vec<Pair>,
+    /// The file that annotations belong on.
+    pub file: PathBuf,
+}
+
+impl Comparison {
+    pub async fn with_live_servers(project: &Project) -> Result<Self> {
+        project.contract.document.report([])?;
+        let (Some(file), Some(locked)) = (project.lock_path(), project.lock()?) else {
+            bail!("there is no lock to compare with; `stipule lock` writes one");
+        };
+        let live = project.live_tools().await?;
+        if let Some(silent) = live.iter().find(|server| server.tools.is_none()) {
+            bail!("server `{}` did not answer, so its tools cannot be compared", silent.name);
+        }
+        let mut pairs = by_server(locked, Lock::of(&live));
+        for pair in &mut pairs {
+            let entry = pair.server.as_ref().and_then(|name| project.contract.file.servers.get(name));
+            pair.prefix = entry.map(|entry| entry.prefix.clone()).unwrap_or_default();
+        }
+        Ok(Self { pairs, file })
+    }
+
+    pub fn of_files(old: &Path, new: &Path, now: Time) -> Result<Self> {
+        let pairs = match (Side::read(old, now)?, Side::read(new, now)?) {
+            (Side::Lock(old), Side::Lock(new)) if old.servers.len() > 1 || new.servers.len() > 1 => {
+                by_server(old, new)
+            }
+            (Side::Contract(old), Side::Contract(new)) => vec![Pair { old, new, ..Pair::default() }],
+            (Side::Contract(_), _) | (_, Side::Contract(_)) => {
+                bail!("a contract can only be compared with another contract; name its lock instead")
+            }
+            (before, after) => {
+                vec![Pair { old: before.tools(old)?, new: after.tools(new)?, ..Pair::default() }]
+            }
+        };
+        Ok(Self { pairs, file: new.to_owned() })
+    }
+}
+
+fn by_server(mut old: Lock, mut new: Lock) -> Vec<Pair> {
+    let names: BTreeSet<String> = old.servers.keys().chain(new.servers.keys()).cloned().collect();
+    let pair = |name: String| Pair {
+        old: old.servers.remove(&name).unwrap_or_default(),
+        new: new.servers.remove(&name).unwrap_or_default(),
+        server: Some(name),
+        ..Pair::default()
+    };
+    names.into_iter().map(pair).collect()
+}
+
+enum Side {
+    Lock(Lock),
+    Definitions(Vec<Definition>),
+    /// What a contract's callers are shown.
+    Contract(Vec<Definition>),
+}
+
+impl Side {
+    /// Goes by what the file holds, since one from `git show` may have any name.
+    fn read(path: &Path, now: Time) -> Result<Self> {
+        let text = read(path)?;
+        let body = text.trim_start_matches('\u{feff}').trim_start();
+        let is_yaml = path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml");
+        if is_yaml || !(body.is_empty() || body.starts_with(['{', '['])) {
+            return Ok(Self::Contract(interface(path, now)?));
+        }
+        let keys: BTreeMap<String, IgnoredAny> = serde_json::from_str(body).unwrap_or_default();
+        let side = if keys.contains_key("servers") {
+            Lock::parse(body).map(Self::Lock).map_err(anyhow::Error::from)
+        } else {
+            Definition::parse_list(body).map(Self::Definitions).map_err(anyhow::Error::from)
+        };
+        side.with_context(|| path.display().to_string())
+    }
+
+    fn tools(self, path: &Path) -> Result<Vec<Definition>> {
+        let tools: Vec<_> = match self {
+            Self::Lock(lock) => lock.servers.into_values().flatten().collect(),
+            Self::Definitions(tools) | Self::Contract(tools) => tools,
+        };
+        let mut names = BTreeSet::new();
+        if let Some(twice) = tools.iter().find(|tool| !names.insert(tool.name())) {
+            bail!(
+                "{}: two tools are named `{}`, so there is no telling which to compare",
+                path.display(),
+                twice.name()
+            );
+        }
+        Ok(tools)
+    }
+}
+
+fn interface(path: &Path, now: Time) -> Result<Vec<Definition>> {
+    let project = Project::at(path)?;
+    project.contract.document.report([])?;
+    let servers = project.recorded_tools()?;
+    if let Some(unknown) = servers.iter().find(|server| server.tools.is_none()) {
+        bail!(
+            "{}: server `{}` has no `definitions`, and is not in {}; `stipule lock` writes that file",
+            path.display(),
+            unknown.name,
+            project.lock_path().unwrap_or_default().display()
+        );
+    }
+    let (catalog, mistakes) = Catalog::compile(Arc::clone(&project.contract), &servers);
+    mistakes?;
+    Ok(diff::interface(&catalog, now))
+}
