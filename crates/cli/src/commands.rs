@@ -1,5 +1,6 @@
 mod call;
 mod demo;
+mod diff;
 mod gateway;
 mod log;
 mod operate;
@@ -25,6 +26,8 @@ pub enum Command {
     Call(call::Call),
     /// Show the same bad calls with and without the gate
     Demo,
+    /// Show what changed between two versions of the tools, and what that breaks
+    Diff(diff::Diff),
     /// Run contract tests: calls, canned results and expected verdicts
     Test(test::Test),
     /// Judge recorded conversations, to see what the contract would refuse
@@ -73,6 +76,7 @@ impl Command {
                 let schema = if format == "tests" { Document::json_schema::<test::TestFile>() } else { Document::json_schema::<File>() };
                 crate::terminal::print_json(&schema).map(|()| Report::Clean)
             }
+            Self::Diff(diff) => diff.run(options).await,
             Self::Test(test) => test.run(options).await,
             Self::Replay(replay) => replay.run(options).await,
             Self::Pending => operate::pending(options).await,
