@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO, Any, TypeVar
 
 CHECKS = Path(__file__).resolve().parent
+ROOT = CHECKS.parent
 PATIENCE = 20.0
 
 Json = dict[str, Any]
@@ -102,3 +103,9 @@ def listening(command: Command) -> Iterator[str]:
             # pytest shows this only beside a failure.
             print(Path(output.name).read_text(), file=sys.stderr)
             reap(process)
+
+
+def output(*command: str | Path) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, timeout=6 * PATIENCE, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout

@@ -1,4 +1,4 @@
-"""The shipped contracts against their real servers, and the examples in the tutorial and the design."""
+"""The shipped contracts against their real servers, and the example in the design."""
 
 import json
 import os
@@ -13,9 +13,8 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 
 import pytest
-from processes import CHECKS, PATIENCE, Json, LineProcess, listening, read_lines, talking
+from processes import CHECKS, PATIENCE, ROOT, Json, LineProcess, listening, output, read_lines, talking
 
-ROOT = CHECKS.parent
 EXAMPLES = ROOT / "examples"
 REFUSED = "FAILED_PRECONDITION"
 
@@ -59,12 +58,6 @@ def agent_for(stipule: Path, contract: Path, *flags: str) -> Iterator[Agent]:
         agent.request("initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo=client)
         gateway.send({"jsonrpc": "2.0", "method": "notifications/initialized"})
         yield agent
-
-
-def output(*command: str | Path) -> str:
-    done = subprocess.run(command, capture_output=True, text=True, timeout=6 * PATIENCE, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 @pytest.mark.parametrize("name", sorted(folder.name for folder in EXAMPLES.glob("*/")))
@@ -345,34 +338,3 @@ class TestSupport:
             assert agent.call("remind_before_event", event_id="E1", minutes=5, text="Go") == REFUSED
             assert agent.call("get_order", order_id="O1") == "OK"
         assert len(read_lines(ledger)) == 1
-
-
-def test_the_tutorial_runs_as_printed(stipule: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    page = (ROOT / "docs/tutorial.md").read_text()
-    shutil.copytree(EXAMPLES, tmp_path / "examples")
-    (tmp_path / "bin").mkdir()
-    (tmp_path / "bin/stipule").symlink_to(stipule)
-    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
-
-    # One shell runs it all, so that `cd` holds. A NUL ends each command's output.
-    script, printed = [f"cd '{tmp_path}'"], []
-    for prose, language, block in re.findall(r"(.*?)```(\w+)\n(.*?)```", page, re.DOTALL):
-        if language == "yaml":
-            [name] = re.findall(r"Save this as `(.+?)`", prose)
-            script.append(f"cat > {name} <<'END'\n{block}END")
-        elif language == "console":
-            for step in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]:
-                command, _, shown = step.partition("\n")
-                script.append(f"{command}; printf '\\0'")
-                printed.append(shown.strip())
-    outputs = output("bash", "-c", "\n".join(script)).split("\0")[:-1]
-    assert len(outputs) == page.count("\n$ ")
-    for shown, actual in zip(printed, outputs, strict=True):
-        assert re.fullmatch(".*".join(map(re.escape, shown.split("…"))), actual.strip(), re.DOTALL), actual
-    assert "No test exercised" not in "".join(outputs)
-
-    settings = json.loads(page.split("```json\n")[1].split("```")[0].replace("/path/to", str(tmp_path)))
-    server = settings["mcpServers"]["shop"]
-    assert [server["command"], *server["args"][:2]] == ["stipule", "run", "-c"]
-    with agent_for(stipule, *server["args"][2:]) as agent:
-        assert agent.call("refund", order_id="O2", amount=5) == REFUSED

@@ -2,6 +2,8 @@ mod call;
 mod demo;
 mod diff;
 mod gateway;
+mod init;
+mod lock;
 mod log;
 mod operate;
 mod replay;
@@ -26,6 +28,10 @@ pub enum Command {
     Call(call::Call),
     /// Show the same bad calls with and without the gate
     Demo,
+    /// Write a starting contract and its lock, from a command, a URL or a client's configuration
+    Init(init::Init),
+    /// Record the servers' definitions, which are then the only ones that a model sees
+    Lock,
     /// Show what changed between two versions of the tools, and what that breaks
     Diff(diff::Diff),
     /// Run contract tests: calls, canned results and expected verdicts
@@ -71,6 +77,8 @@ impl Command {
             Self::Serve(serve) => serve.run(options).await,
             Self::Call(call) => call.run(options).await,
             Self::Demo => demo::run().await,
+            Self::Init(init) => init.run(options).await,
+            Self::Lock => lock::run(options).await,
             Self::DemoServer => demo::serve(),
             Self::Schema { format } => {
                 let schema = if format == "tests" { Document::json_schema::<test::TestFile>() } else { Document::json_schema::<File>() };

@@ -2,6 +2,7 @@
 
 mod commands;
 mod project;
+mod secrets;
 mod terminal;
 
 use std::io::ErrorKind;

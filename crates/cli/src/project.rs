@@ -13,6 +13,8 @@ use stipule_core::contract::file::{Protocol, Scalar};
 use stipule_gateway::{Gateway, ServerSpec, Settings, StartError};
 use stipule_mcp::{Era, Launch, Location, Remote};
 
+use crate::secrets::{is_secret_name, looks_secret};
+
 pub const DEFAULT_CONTRACT: &str = "stipule.yaml";
 /// Names the state of gateways that have no contract file.
 const DEFAULT_STATE_NAME: &str = "default";
@@ -92,6 +94,8 @@ pub struct Project {
     pub path: Option<PathBuf>,
     /// The server from the command line, by its name in the contract.
     given: Option<(String, Location)>,
+    /// Stand in for variables of the environment.
+    variables: Vec<(String, String)>,
 }
 
 /// Reads a text file, naming it if that fails.
@@ -107,17 +111,18 @@ impl Project {
 
     /// The contract at `path`.
     pub fn at(path: &Path) -> Result<Self> {
-        Ok(Self {
-            contract: Contract::parse(&path.to_string_lossy(), &read(path)?).into(),
-            path: Some(path.to_owned()),
-            given: None,
-        })
+        Ok(Self::unsaved(path, &read(path)?, Vec::new()))
+    }
+
+    /// A contract as it would be at `path`, with values for some of its variables.
+    pub fn unsaved(path: &Path, text: &str, variables: Vec<(String, String)>) -> Self {
+        Self { contract: Contract::parse(&path.to_string_lossy(), text).into(), path: Some(path.to_owned()), given: None, variables }
     }
 
     /// The contract that the options name, or the one shared by gateways that have none.
     pub fn open_or_default(options: &Options) -> Result<Self> {
         if options.contract.is_none() && !Path::new(DEFAULT_CONTRACT).exists() {
-            return Ok(Self { contract: Arc::default(), path: None, given: None });
+            return Ok(Self { contract: Arc::default(), path: None, given: None, variables: Vec::new() });
         }
         Self::open(options)
     }
@@ -153,7 +158,7 @@ impl Project {
             entry.headers.clear();
             (name, location)
         });
-        Ok(Self { contract: contract.into(), path, given })
+        Ok(Self { contract: contract.into(), path, given, variables: Vec::new() })
     }
 
     /// The folder that the contract's paths are relative to.
@@ -197,8 +202,20 @@ impl Project {
         Ok(Some(Definition::parse_list(&read(&path)?).with_context(|| path.display().to_string())?))
     }
 
+    fn variable(&self, name: &str) -> Option<String> {
+        self.variables.iter().find(|(known, _)| known == name).map(|(_, value)| value.clone()).or_else(|| std::env::var(name).ok())
+    }
+
+    /// The variables that its servers are given and that may be secret, with their values.
+    pub fn secrets(&self) -> Vec<(String, String)> {
+        let used = std::cell::RefCell::new(Vec::new());
+        let _ = self.contract.addresses(|name| self.variable(name).inspect(|value| used.borrow_mut().push((name.to_owned(), value.clone()))));
+        // A short one would turn up in any text by chance.
+        used.into_inner().into_iter().filter(|(name, value)| value.len() >= 8 && (is_secret_name(name) || looks_secret(value))).collect()
+    }
+
     fn servers(&self) -> Result<Vec<ServerSpec>> {
-        let addresses = self.contract.addresses(|name| std::env::var(name).ok())?;
+        let addresses = self.contract.addresses(|name| self.variable(name))?;
         let servers = self.contract.file.servers.iter().zip(addresses).map(|((name, entry), address)| {
             let location = match (self.given.clone().filter(|(given, _)| given == name), address) {
                 (Some((_, Location::Local(launch))), Some(Address::Command { env, .. })) => {
@@ -264,7 +281,7 @@ impl Project {
         let gateway =
             Gateway::start(Settings { gate, servers: self.servers()?, approve_in_client, unnamed_task });
         let Err(mistakes) = on_its_own else { return Ok(gateway) };
-        let all = tokio::time::timeout(std::time::Duration::from_secs(10), gateway.ready()).await;
+        let all = tokio::time::timeout(std::time::Duration::from_secs(10), gateway.ready_alone()).await;
         gateway.stop().await;
         Err(if let Ok(Err(StartError::Contract(all))) = all { all.into() } else { mistakes.into() })
     }
@@ -279,7 +296,7 @@ impl Project {
             approve_in_client: false,
             unnamed_task: TaskId::Shared(String::new()),
         });
-        let started = gateway.ready().await;
+        let started = gateway.ready_alone().await;
         gateway.stop().await;
         match started {
             Err(error @ StartError::NoServer(_)) => Err(error.into()),

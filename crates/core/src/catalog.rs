@@ -1,6 +1,7 @@
 //! A contract joined with its servers' definitions.
 
 mod build;
+mod drift;
 mod listing;
 mod plan;
 
@@ -36,12 +37,12 @@ impl ServerTools {
     }
 }
 
-/// A tool that cannot be served, through no mistake in the contract.
+/// Something amiss with a tool, through no mistake in the contract.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fault {
     /// The tool.
     pub tool: String,
-    /// Why not.
+    /// What is amiss.
     pub reason: String,
 }
 
@@ -82,6 +83,7 @@ pub struct Catalog {
     old_names: HashMap<String, Alias>,
     unlisted: Vec<Unlisted>,
     faults: Vec<Fault>,
+    drift: Vec<Fault>,
     rules: Vec<(RuleId, String)>,
     pub(crate) outcomes: IndexMap<String, Outcome>,
     facts: HashMap<String, FactUse>,
@@ -128,6 +130,11 @@ impl Catalog {
     /// The plan with exactly this name.
     pub fn plan(&self, name: &str) -> Option<&Arc<Plan>> {
         self.plans.get(name)
+    }
+
+    /// The position of the server that a call by this name would go to.
+    pub fn server_of(&self, name: &str) -> Option<usize> {
+        self.plan(name).or_else(|| self.plan(&self.old_name(name)?.new)).map(|plan| plan.server())
     }
 
     /// The tools that cannot be served.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use stipule::{Answer, Outcome, Permit, Status, Step, Task, TaskId, ToolResult, UnknownTool};
 use stipule_json::{Object, Raw};
-use stipule_mcp::{Audience, Client, Failure, Peer, Reply, Request, Revision, RpcError, code, headers};
+use stipule_mcp::{Client, Failure, Peer, Reply, Request, Revision, RpcError, code, headers};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
@@ -40,10 +40,8 @@ impl Gateway {
         arguments: Raw,
         key: Option<String>,
     ) -> Result<Reply, StartError> {
-        let client = Arc::new(Client::new(Revision::NEWEST_LEGACY, Object::new(), None));
-        self.introduce(Audience::One { client: Arc::clone(&client), standing: Arc::default() });
-        self.ready().await?;
-        let (peer, _events) = Peer::new(client);
+        self.ready_alone().await?;
+        let (peer, _events) = Peer::new(Arc::new(Client::new(Revision::NEWEST_LEGACY, Object::new(), None)));
         let mut request =
             Request::new("tools/call", Object::new().with("name", tool).with("arguments", arguments));
         Ok(self.call_tool(&mut request, &Origin { idempotency_key: key, ..Origin::default() }, &peer).await)
@@ -71,6 +69,7 @@ impl Gateway {
         // A result that came later, through `tasks/result`, would go unchecked.
         request.params.remove("task");
         self.await_tools().await?;
+        self.catch_up_on(&name).await;
         if origin.mirrors_arguments {
             self.check_mirrors(&name, &arguments, request)?;
         }

@@ -1,6 +1,7 @@
 //! Keeps the gate's catalog in step with the servers' lists.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -33,6 +34,8 @@ pub(crate) struct Tools {
     lists: Mutex<Lists>,
     /// When each server was last asked. Held while asking, so that an old answer never replaces a newer one.
     asked: Vec<tokio::sync::Mutex<Option<Instant>>>,
+    /// The version of each server's tools that the gate has.
+    versions: Vec<AtomicU64>,
 }
 
 struct Lists {
@@ -44,12 +47,13 @@ struct Lists {
 impl Tools {
     pub fn new(specs: Vec<ServerSpec>) -> Self {
         let asked = specs.iter().map(|_| tokio::sync::Mutex::new(None)).collect();
+        let versions = specs.iter().map(|_| AtomicU64::new(0)).collect();
         let servers = specs.into_iter().map(|spec| ServerTools {
             tools: spec.definitions.filter(|_| spec.location.is_none()),
             name: spec.name,
         });
         let lists = Mutex::new(Lists { servers: servers.collect(), in_force: false });
-        Self { started: SetOnce::new(), mirrors: ArcSwap::default(), lists, asked }
+        Self { started: SetOnce::new(), mirrors: ArcSwap::default(), lists, asked, versions }
     }
 }
 
@@ -125,10 +129,11 @@ impl Gateway {
     /// Lists a server's tools, unless it has been asked `since`. Says whether clients were told of a change, or `None` if it failed.
     async fn fetch(&self, index: usize, upstream: &Upstream, since: Instant) -> Option<bool> {
         let mut asked = self.tools.asked.get(index)?.lock().await;
-        if asked.is_some_and(|asked| asked >= since) {
+        let (now, info, version) = (Instant::now(), upstream.info_now()?, upstream.tools_version().await.ok()?);
+        let known_version = self.tools.versions.get(index)?;
+        if asked.is_some_and(|asked| asked >= since) && known_version.load(Relaxed) == version {
             return Some(false);
         }
-        let (now, info) = (Instant::now(), upstream.info_now()?);
         let tools = match upstream.list("tools/list", "tools", None).await {
             Ok(tools) => tools,
             Err(_) if !info.offers("tools") => Vec::new(),
@@ -141,24 +146,25 @@ impl Gateway {
         let definitions: Vec<_> =
             tools.iter().filter_map(|tool| Definition::new(tool.tree().ok()?.to_value())).collect();
 
-        let mut lists = self.tools.lists.lock();
+        let changed = self.take_list(index, definitions, tools.len());
+        known_version.store(version, Relaxed);
+        changed
+    }
+
+    fn take_list(&self, index: usize, definitions: Vec<Definition>, listed: usize) -> Option<bool> {
+        let (mut lists, server) = (self.tools.lists.lock(), &self.servers.get(index)?.name);
         let known = &mut lists.servers.get_mut(index)?.tools;
         if known.as_ref() == Some(&definitions) {
             return Some(false);
         }
-        if definitions.len() < tools.len() {
-            tracing::warn!(
-                "server `{}` lists {} tools with no name or with ambiguous JSON",
-                upstream.name(),
-                tools.len() - definitions.len()
-            );
+        if definitions.len() < listed {
+            tracing::warn!("server `{server}` lists {} tools with no name or with ambiguous JSON", listed - definitions.len());
         }
         *known = Some(definitions);
         if lists.in_force {
             if let Err(mistakes) = self.define(&lists.servers) {
                 tracing::error!(
-                    "server `{}` has changed, and some tools now refuse every call:\n{mistakes}",
-                    upstream.name()
+                    "server `{server}` has changed, and some tools now refuse every call:\n{mistakes}"
                 );
             }
             let _ = self.changes.send(Notification::new(TOOLS_CHANGED, Object::new()));
@@ -187,6 +193,16 @@ impl Gateway {
             tokio::spawn(async move { gateway.fetch(index, &upstream, since).await })
         });
         let _ = timeout(REFETCH_PATIENCE, join_all(fetches)).await;
+    }
+
+    /// Waits until the gate knows `tool` as its server now has it. A call that overtook that would be checked against an old schema.
+    pub(crate) async fn catch_up_on(&self, tool: &str) {
+        let Some(index) = self.gate.catalog().server_of(tool) else { return };
+        let Some((upstream, known)) = self.servers.get(index).and_then(|server| server.upstream.as_ref()).zip(self.tools.versions.get(index)) else { return };
+        if upstream.tools_version().await.is_ok_and(|version| version != known.load(Relaxed)) {
+            let since = Instant::now().checked_sub(FRESH).unwrap_or_else(Instant::now);
+            let _ = Box::pin(timeout(START_PATIENCE, self.fetch(index, upstream, since))).await;
+        }
     }
 
     /// What each server lists now.

@@ -36,7 +36,6 @@ pub async fn let_others_run() {
         if std::mem::replace(&mut has_yielded, true) {
             return std::task::Poll::Ready(());
         }
-        static N: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| std::env::var_os("NOY").is_some()); if *N { return std::task::Poll::Ready(()) }
         context.waker().wake_by_ref();
         std::task::Poll::Pending
     })

@@ -201,6 +201,11 @@ impl Upstream {
         self.connection_now().map(|connection| connection.info())
     }
 
+    /// A number that changes whenever the server restarts or says that its tools have. It waits for a restart as a request would.
+    pub async fn tools_version(&self) -> Result<u64, Failure> {
+        Ok(self.connection().await?.router.tools_version.load(std::sync::atomic::Ordering::Relaxed))
+    }
+
     fn connection_now(&self) -> Option<Arc<Connection>> {
         match &*self.state.borrow() {
             State::Up(connection) if !connection.is_closed() => Some(Arc::clone(connection)),

@@ -9,7 +9,7 @@ use crate::driver::Guess;
 use crate::permit::Abandoned;
 use crate::upkeep::Upkeep;
 use crate::{
-    Caller, Catalog, Clock, Contract, DecideError, Decided, Diagnostics, Entry, OpenWrite, Proposal, Receipt,
+    Caller, Catalog, Clock, Contract, DecideError, Decided, Diagnostics, Entry, Event, Lock, OpenWrite, Proposal, Receipt,
     ResolveError, ServerTools, Store, StoreError, Task, TaskId, Time,
 };
 
@@ -27,6 +27,7 @@ pub(crate) struct Shared {
     pub write_ended: Notify,
     /// Writes that are running or being recorded.
     pub writes: TaskTracker,
+    lock: Option<Lock>,
     outcomes: Arc<[String]>,
     steered: bool,
 }
@@ -36,6 +37,7 @@ pub struct GateBuilder {
     contract: Arc<Contract>,
     store: Store,
     clock: Clock,
+    lock: Option<Lock>,
     outcomes: Vec<String>,
     steered: bool,
 }
@@ -45,6 +47,12 @@ impl GateBuilder {
     #[must_use]
     pub fn clock(self, clock: Clock) -> Self {
         Self { clock, ..self }
+    }
+
+    /// Shows a model only the definitions in `lock`, whatever the servers say later.
+    #[must_use]
+    pub fn lock(self, lock: impl Into<Option<Lock>>) -> Self {
+        Self { lock: lock.into(), ..self }
     }
 
     /// The outcomes of every task that has not been given its own.
@@ -69,6 +77,7 @@ impl GateBuilder {
             abandoned: Abandoned::default(),
             write_ended: Notify::new(),
             writes: TaskTracker::new(),
+            lock: self.lock,
             outcomes: self.outcomes.into(),
             steered: self.steered,
         }))
@@ -82,7 +91,7 @@ impl Gate {
             contract: contract.into(),
             store,
             clock: Clock::default(),
-            outcomes: Vec::new(),
+            lock: None, outcomes: Vec::new(),
             steered: false,
         }
     }
@@ -90,7 +99,13 @@ impl Gate {
     /// Sets the tools. If the contract does not fit them, the tools concerned refuse every call.
     /// Running calls settle under the tools that they began with.
     pub fn define(&self, servers: &[ServerTools]) -> Result<(), Diagnostics> {
-        let (catalog, mistakes) = Catalog::compile(Arc::clone(self.catalog().contract()), servers);
+        let before = self.catalog();
+        let (catalog, mistakes) = match &self.0.lock {
+            Some(lock) => Catalog::compile_locked(Arc::clone(before.contract()), lock, servers),
+            None => Catalog::compile(Arc::clone(before.contract()), servers),
+        };
+        let news = catalog.drift().iter().filter(|drift| !before.drift().contains(drift)).cloned();
+        self.note(news.map(|drift| Entry { event: Event::Drift, tool: drift.tool, detail: Some(drift.reason), ..Entry::default() }).collect());
         self.install(Arc::new(catalog));
         mistakes
     }

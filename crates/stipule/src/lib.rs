@@ -39,7 +39,7 @@ pub use stipule_core::dispatch::Request;
 pub use stipule_core::settle::Outcome;
 pub use stipule_core::state::{DecideError, Decided, Fact, OpenWrite, Proposal, ResolveError};
 pub use stipule_core::{
-    Answer, Caller, Catalog, Contract, Definition, Entry, Event, Plan, Problem, Question, Receipt,
+    Answer, Caller, Catalog, Contract, Definition, Entry, Event, Lock, Plan, Problem, Question, Receipt,
     ServerTools, Stage, Status, TaskId, Time, ToolResult, UnknownTool, Verdict,
 };
 

@@ -1,10 +1,12 @@
 //! `log`.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::time::Duration;
 
 use anyhow::Result;
-use stipule::{Clock, Entry, Event, Time};
+use serde_json::json;
+use stipule::{Clock, Entry, Event, Store, Time};
 use stipule_json::Raw;
 
 use crate::Report;
@@ -40,6 +42,9 @@ pub struct Log {
     /// Print the calls kept under `record: true`, as JSON Lines for `replay`
     #[arg(long)]
     recordings: bool,
+    /// Count who still uses each old name
+    #[arg(long, conflicts_with_all = ["recordings", "follow"])]
+    aliases: bool,
     /// Keep printing entries as they come; with --json, one to a line
     #[arg(short, long)]
     follow: bool,
@@ -55,6 +60,9 @@ impl Log {
         let project = Project::open_or_default(options)?;
         project.contract.document.report([])?;
         let store = project.store(options)?;
+        if self.aliases {
+            return self.count_aliases(&store, options.json).await;
+        }
         let (mut out, mut after, mut separator) = (terminal::stdout(), 0, "");
         let is_document = options.json && !self.follow && !self.recordings;
         write!(out, "{}", if is_document { r#"{"entries":["# } else { "" })?;
@@ -78,6 +86,27 @@ impl Log {
         }
         write!(out, "{}", if is_document { "\n]}\n" } else { "" })?;
         Ok(out.flush().map(|()| Report::Clean)?)
+    }
+
+    async fn count_aliases(&self, store: &Store, as_json: bool) -> Result<Report> {
+        let (mut uses, mut after) = (BTreeMap::<_, (u64, Time)>::new(), 0);
+        while let page @ [.., (last, _)] = &*store.journal(after, PAGE).await? {
+            after = *last;
+            for (_, entry) in page.iter().filter(|(_, entry)| entry.event == Event::Alias && self.wants(entry, false)) {
+                let (count, latest) = uses.entry((entry.tool.clone(), entry.detail.clone().unwrap_or_default(), entry.caller.clone())).or_default();
+                (*count, *latest) = (*count + 1, entry.at);
+            }
+        }
+        if as_json {
+            let uses = uses.iter().map(|((tool, name, caller), (count, latest))| json!({"tool": tool, "name": name, "caller": caller, "count": count, "last": latest.to_string()}));
+            return terminal::print_json(&json!({"aliases": uses.collect::<Vec<_>>()})).map(|()| Report::Clean);
+        }
+        let mut out = terminal::stdout();
+        for ((tool, name, caller), (count, latest)) in &uses {
+            writeln!(out, "{count:>7}  {BOLD}{}{BOLD:#}: {}  {DIM}by {}, last {}{DIM:#}", inert(tool), inert(name), inert(caller), latest.ago(Clock::default().now()))?;
+        }
+        write!(out, "{}", if uses.is_empty() { "No old name has been used.\n" } else { "" })?;
+        Ok(Report::Clean)
     }
 
     fn wants(&self, entry: &Entry, as_json: bool) -> bool {

@@ -86,6 +86,7 @@ impl Catalog {
             old_names: HashMap::default(),
             unlisted: Vec::new(),
             faults: Vec::new(),
+            drift: Vec::new(),
             rules: Vec::new(),
             outcomes: IndexMap::new(),
             facts: HashMap::default(),

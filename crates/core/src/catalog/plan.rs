@@ -21,6 +21,8 @@ pub struct Plan {
     definition: Arc<Definition>,
     /// What the arguments must pass once they are bound, if the last level binds any.
     pub(crate) forwarded: Option<Arc<Schema>>,
+    /// What they must pass as well, if the server has moved on from the lock.
+    pub(crate) live: Option<Arc<Schema>>,
     pub(crate) output: Option<Arc<Schema>>,
     pub(crate) has_contract: bool,
     effect: Effect,
@@ -65,6 +67,12 @@ impl Level {
         let schema = edited(below, &edits, rules.closed == Some(true))?;
         let approves_by_default = rules.effect == Some(Effect::Irreversible) && effect_below != rules.effect;
         Ok(Self { name: name.to_owned(), rules, schema, added, approves_by_default })
+    }
+
+    /// The server's schema for the final check. A patch may be mending it, so patches stay in force.
+    pub(super) fn mended(&self, schema: &Arc<Schema>) -> Result<Arc<Schema>, String> {
+        let mends = self.rules.patches.iter().filter(|(name, _)| !self.added.contains(name));
+        edited(schema, &mends.map(|(name, patch)| Edit::Patch(name, patch)).collect::<Vec<_>>(), false)
     }
 
     /// Whether the arguments may leave this level other than as they came.
@@ -133,15 +141,7 @@ impl Plan {
         let level = Level::new(name, rules.unwrap_or_default(), input, None)?;
         let rules = &level.rules;
 
-        // A patch may mend the server's schema, so it stays in force for the final check.
-        let mends = rules
-            .patches
-            .iter()
-            .filter(|(name, _)| !level.added.contains(name))
-            .map(|(name, patch)| Edit::Patch(name, patch));
-        let forwarded = (!rules.binds.is_empty())
-            .then(|| edited(input, &mends.collect::<Vec<_>>(), false))
-            .transpose()?;
+        let forwarded = (!rules.binds.is_empty()).then(|| level.mended(input)).transpose()?;
 
         let hinted = |hint| definition.hint(hint) == Some(true);
         let repeat = match rules.effect {
@@ -154,6 +154,7 @@ impl Plan {
             server,
             definition: Arc::new(definition.clone()),
             forwarded,
+            live: None,
             output: output.map(Arc::new),
             has_contract,
             effect: rules.effect.unwrap_or(if hinted("readOnlyHint") { Effect::Read } else { Effect::Write }),
@@ -179,6 +180,7 @@ impl Plan {
             server: self.server,
             definition: Arc::clone(&self.definition),
             forwarded: self.forwarded.clone(),
+            live: None,
             output: self.output.clone(),
             has_contract: true,
             effect: raised.unwrap_or(self.effect),
@@ -202,6 +204,7 @@ impl Plan {
             server,
             definition: Arc::new(definition.clone()),
             forwarded: None,
+            live: None,
             output: None,
             has_contract: false,
             effect: Effect::Write,

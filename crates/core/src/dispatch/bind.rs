@@ -15,7 +15,8 @@ impl Dispatch<'_, '_> {
     pub(super) fn bind(&mut self, level: &Level, depth: usize, input: &Input) -> Flow<Input> {
         let plan = &self.call.plan;
         let below = plan.levels.get(depth + 1);
-        if below.is_none() && !level.rewrites() {
+        let live = plan.live.as_ref().filter(|_| below.is_none());
+        if below.is_none() && live.is_none() && !level.rewrites() {
             return Ok(Input { scope: Scope::default(), identity: input.identity.clone() });
         }
         let mut values = Vec::new();
@@ -49,7 +50,7 @@ impl Dispatch<'_, '_> {
                 tree.remove(name);
             }
         }
-        if let Some(schema) = schema.filter(|schema| !schema.accepts(&tree)) {
+        if let Some(schema) = schema.into_iter().chain(live).find(|schema| !schema.accepts(&tree)) {
             self.misfit(level, schema.problems(&tree))?;
         }
         if level.rewrites() {

@@ -1,5 +1,6 @@
 //! Finds whom each message from a server is for.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 
 use bytes::Bytes;
@@ -18,6 +19,11 @@ use crate::{Malformed, Message, Notification, Peer, Reply, RpcError, meta};
 /// Questions that a server may have open at once.
 const MAX_QUESTIONS: usize = 1024;
 
+fn next_tools_version() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Relaxed)
+}
+
 /// A request that the server has not answered.
 pub(super) struct Pending {
     pub reply: oneshot::Sender<Result<Reply, Failure>>,
@@ -32,6 +38,7 @@ pub(super) struct Router {
     connection: Weak<Connection>,
     pub audience: OnceLock<Audience>,
     pub turns: Turns,
+    pub tools_version: AtomicU64,
     pub changes: broadcast::Sender<Change>,
     pending: Mutex<HashMap<u64, Pending>>,
     questions: Mutex<HashMap<Raw, AbortHandle>>,
@@ -48,6 +55,7 @@ impl Router {
             connection,
             audience: OnceLock::new(),
             turns: Turns::default(),
+            tools_version: next_tools_version().into(),
             changes,
             pending: Mutex::default(),
             questions: Mutex::default(),
@@ -168,6 +176,9 @@ impl Router {
             }
             method if method.ends_with("/list_changed") || method == "notifications/resources/updated" => {
                 params.edit("_meta", |meta| _ = meta.remove(meta::SUBSCRIPTION_ID));
+                if method == "notifications/tools/list_changed" {
+                    self.tools_version.store(next_tools_version(), Relaxed);
+                }
                 return drop(self.changes.send(Change::Notified(notification)));
             }
             _ => self.addressee(origin, false).map(|(peer, _)| peer),

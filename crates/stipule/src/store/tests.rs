@@ -161,3 +161,32 @@ async fn a_newer_sqlite_file_is_refused_untouched() {
     assert!(matches!(store.check().await, Err(StoreError::NewerFormat(2))));
     assert_eq!(std::fs::read(&file).unwrap(), before);
 }
+
+#[cfg(feature = "postgres")]
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_newer_postgres_database_is_refused_untouched() {
+    let url = std::env::var("STIPULE_TEST_POSTGRES").unwrap();
+    let (plain, schema) = (url.split('?').next().unwrap(), format!("later_{}", rand::random::<u32>()));
+    let (client, connection) = tokio_postgres::connect(plain, tokio_postgres::NoTls).await.unwrap();
+    tokio::spawn(connection);
+    let later = format!("CREATE SCHEMA {schema} CREATE TABLE stipule_format (version integer); INSERT INTO {schema}.stipule_format VALUES (2)");
+    client.batch_execute(&later).await.unwrap();
+
+    let store = Store::postgres(&format!("{plain}?options=-c%20search_path%3D{schema}"), "test").unwrap();
+    assert!(matches!(store.commit(putting([put("a", 1)])).await, Err(StoreError::NewerFormat(2))));
+    let tables = client.query("SELECT FROM pg_tables WHERE schemaname = $1", &[&schema]).await.unwrap();
+    assert_eq!(tables.len(), 1);
+}
+
+#[cfg(feature = "postgres")]
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_postgres_certificate_must_be_trusted_and_name_the_host() {
+    let url = std::env::var("STIPULE_TEST_POSTGRES").unwrap();
+    let (untrusted, _) = url.split_once("&sslrootcert").unwrap();
+    for url in [untrusted, &url.replace("localhost", "127.0.0.1")] {
+        let error = Store::postgres(url, "test").unwrap().check().await.unwrap_err();
+        assert!(error.to_string().contains("certificate"), "{error}");
+    }
+}

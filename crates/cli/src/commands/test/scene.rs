@@ -57,7 +57,7 @@ impl<'a> Scene<'a> {
             None
         };
         if let Some(gateway) = &gateway {
-            gateway.ready().await?;
+            gateway.ready_alone().await?;
         }
         let mut scene =
             Self { case, gate, clock, gateway, exercised, proposal: None, unknown: None, done: None };

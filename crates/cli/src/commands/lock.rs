@@ -1,0 +1,52 @@
+//! `lock`.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use stipule::{Catalog, ServerTools};
+use stipule_core::Lock;
+
+use crate::Report;
+use crate::project::{Options, Project};
+use crate::terminal::{self, counted, inert};
+
+pub async fn run(options: &Options) -> Result<Report> {
+    let project = Project::open(options)?;
+    project.contract.document.report([])?;
+    let servers = project.live_tools().await?;
+    if let Some(silent) = servers.iter().find(|server| server.tools.is_none()) {
+        bail!("server `{}` did not list its tools, so the lock is left as it is", silent.name);
+    }
+    // It may be damaged, which is one reason to write it afresh. One from a later release is kept.
+    let before = match project.lock() {
+        Err(error) if matches!(error.downcast_ref(), Some(stipule_core::LockError::Newer(_))) => return Err(error),
+        before => before.ok().flatten().map(|lock| lock.render()),
+    };
+    let (path, text) = (project.lock_path().context("there is no contract")?, render(&project, &servers)?);
+    let changed = before.as_ref() != Some(&text);
+    if changed {
+        // A gateway that starts meanwhile must not read half a lock.
+        let draft = path.with_extension("lock.new");
+        std::fs::write(&draft, text).and_then(|()| std::fs::rename(&draft, &path)).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+
+    let tools = servers.iter().flat_map(|server| server.tools.iter().flatten()).count();
+    if options.json {
+        terminal::print_json(&serde_json::json!({"lock": path, "servers": servers.len(), "tools": tools, "changed": changed}))?;
+    } else {
+        let (tools, servers) = (counted(tools, "tool"), counted(servers.len(), "server"));
+        writeln!(terminal::stdout(), "{} {}: {tools} of {servers}.", if changed { "Wrote" } else { "No change to" }, inert(path.display()))?;
+    }
+    let (_, mistakes) = Catalog::compile(Arc::clone(&project.contract), &servers);
+    Ok(Report::of(mistakes.inspect_err(|mistakes| anstream::eprintln!("The contract no longer fits:\n\n{}", mistakes.render(true))).is_err()))
+}
+
+/// The lock's text, unless a server has put one of its own secrets in a definition.
+pub fn render(project: &Project, servers: &[ServerTools]) -> Result<String> {
+    let text = Lock::of(servers).render();
+    match project.secrets().into_iter().find(|(_, value)| text.contains(stipule_json::Raw::of(value).json().trim_matches('"'))) {
+        Some((variable, _)) => bail!("a server shows the value of `{variable}` in a tool's definition, so no lock was written"),
+        None => Ok(text),
+    }
+}
