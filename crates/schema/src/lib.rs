@@ -7,6 +7,7 @@ mod closing;
 mod defaults;
 mod edit;
 mod explain;
+mod fields;
 mod graph;
 mod instance;
 mod nearest_branch;
@@ -22,6 +23,7 @@ mod validator;
 mod wording;
 
 pub use edit::Edit;
+pub use fields::{Field, Part};
 pub use paths::Step;
 pub use problem::{MAX_PROBLEMS, Problem};
 pub use repair::{Repair, Repaired};
