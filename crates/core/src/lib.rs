@@ -14,6 +14,7 @@ mod digest;
 pub mod dispatch;
 pub mod expr;
 mod journal;
+pub mod lint;
 mod lock;
 pub mod settle;
 pub mod state;

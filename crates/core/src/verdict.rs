@@ -257,7 +257,7 @@ impl Verdict {
     }
 }
 
-fn sentence(problem: &Problem) -> String {
+pub(crate) fn sentence(problem: &Problem) -> String {
     let mut text = match problem.field.as_deref() {
         Some("") => "The arguments: ".to_owned(),
         Some(field) => format!("`{}`: ", clipped(&pointer::dotted(field), 80)),

@@ -55,6 +55,7 @@ impl Catalog {
         builder.missing_tools(servers.iter().all(|server| server.tools.is_some()));
         builder.outcomes();
         builder.survey();
+        builder.mistakes.extend(crate::lint::Ignore::mistakes(&file.ignore));
         (builder.catalog, contract.document.report(builder.mistakes))
     }
 

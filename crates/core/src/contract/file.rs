@@ -44,6 +44,9 @@ pub struct File {
     /// What a task can be set to achieve, by name. `read_only` is built in.
     #[serde(default)]
     pub outcomes: IndexMap<String, Outcome>,
+    /// Rules of `stipule check` to silence.
+    #[serde(default)]
+    pub ignore: Vec<crate::lint::Ignore>,
 }
 
 /// The only version so far.

@@ -105,6 +105,16 @@ impl Call {
     }
 }
 
+impl Catalog {
+    /// What admission finds wrong with these arguments, whoever sends them.
+    pub(crate) fn argument_problems(&self, plan: &Plan, arguments: &Text, now: Time) -> Vec<Problem> {
+        let session = &Session::new(Arc::default(), TaskId::Shared(String::new()), Arc::default(), false);
+        let (tool, force) = (plan.name(), Force::Contract);
+        let mut admitter = Admitter { catalog: self, session, tool, now, force, notes: Vec::new() };
+        admitter.arguments(plan, arguments, false).err().map(|verdict| verdict.problems).unwrap_or_default()
+    }
+}
+
 impl Admitter<'_> {
     fn plan(&mut self) -> Result<Result<Arc<Plan>, Refusal>, UnknownTool> {
         let (catalog, regardless) = (self.catalog, self.force == Force::Regardless);

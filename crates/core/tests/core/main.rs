@@ -7,5 +7,6 @@
     reason = "a test fails by panicking"
 )]
 
+mod lint;
 mod mistakes;
 mod simulation;
