@@ -1,4 +1,5 @@
 mod call;
+mod check;
 mod demo;
 mod gateway;
 mod log;
@@ -23,6 +24,8 @@ pub enum Command {
     Call(call::Call),
     /// Show the same bad calls with and without the gate
     Demo,
+    /// Lint the contract and its tools, and find stale names and invalid calls in prompts
+    Check(check::Check),
     /// Run contract tests: calls, canned results and expected verdicts
     Test(test::Test),
     /// Judge recorded conversations, to see what the contract would refuse
@@ -62,6 +65,7 @@ impl Command {
             Self::Call(call) => call.run(options).await,
             Self::Demo => demo::run().await,
             Self::DemoServer => demo::serve(),
+            Self::Check(check) => check.run(options).await,
             Self::Test(test) => test.run(options).await,
             Self::Replay(replay) => replay.run(options).await,
             Self::Pending => operate::pending(options).await,

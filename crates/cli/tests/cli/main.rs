@@ -5,6 +5,7 @@
 mod approvals;
 mod bridging;
 mod chaos;
+mod check;
 mod commands;
 mod contracts;
 mod reference;

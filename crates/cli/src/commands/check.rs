@@ -1,0 +1,94 @@
+//! `check`.
+
+mod prompts;
+mod report;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use clap::builder::PossibleValuesParser;
+use stipule::{Catalog, Clock, ServerTools};
+use stipule_core::contract::file::Mode;
+use stipule_core::lint::{Finding, Ignore, Linter, RULES};
+
+use crate::Report;
+use crate::project::{Options, Project, Target};
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub struct Check {
+    /// Prompts and few-shot files, or folders of them, to search for retired names and invalid calls
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// A rule to silence; may be repeated
+    #[arg(long, value_name = "RULE", value_parser = rule_ids(), hide_possible_values = true)]
+    ignore: Vec<String>,
+    /// List every warning, instead of the first few of each rule
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+fn rule_ids() -> PossibleValuesParser {
+    PossibleValuesParser::new(RULES.iter().map(|rule| rule.id))
+}
+
+impl Check {
+    pub async fn run(self, options: &Options) -> Result<Report> {
+        // An example that only `observe` lets through is still a bad example.
+        let project =
+            Project::with_target(options, &self.target, |contract| contract.file.mode = Mode::Enforce)?;
+        let prompts = prompts::find(&self.paths, &project)?;
+        let mut servers = project.recorded_tools()?;
+        let asked = self.ask_servers(&project, &mut servers).await;
+        let names: Vec<String> = servers.iter().map(|server| server.name.clone()).collect();
+        let (catalog, mistakes) = Catalog::assuming(Arc::clone(&project.contract), servers);
+        let mistakes = mistakes.err();
+        if names.is_empty() && mistakes.is_none() {
+            tracing::warn!("the contract has no servers, so no definitions are checked");
+        }
+
+        let ignored: Vec<Ignore> = self.ignore.into_iter().map(Ignore::Everywhere).collect();
+        let linter = Linter::new(&catalog, &names, &ignored, Clock::default().now());
+        let mut findings: Vec<Finding> = mistakes.iter().flat_map(Finding::of_mistakes).collect();
+        findings.extend(linter.catalog());
+        let mut files = 0;
+        for path in prompts {
+            let Some(text) = prompts::read(&path)? else { continue };
+            findings.extend(linter.prompt(&path.to_string_lossy(), &text));
+            files += 1;
+        }
+
+        if options.json {
+            terminal::print_json(&serde_json::json!({"findings": findings}))?;
+        } else if asked.is_ok() || !findings.is_empty() {
+            let checked = report::Checked { tools: catalog.plans().count(), files };
+            report::print(&findings, mistakes.as_ref(), &checked, self.all)?;
+        }
+        match asked {
+            // The mistakes may be why it could not be asked, and they come first either way.
+            Err(error) if mistakes.is_some() => {
+                tracing::warn!("{}", terminal::inert(format_args!("{error:#}")))
+            }
+            asked => asked?,
+        }
+        Ok(Report::of(!findings.is_empty()))
+    }
+
+    /// Fills in the tools that no file records. A server on the command line is always asked.
+    async fn ask_servers(&self, project: &Project, servers: &mut Vec<ServerTools>) -> Result<()> {
+        let is_unknown = |server: &ServerTools| server.tools.is_none();
+        if self.target.is_given() {
+            *servers = project.live_tools().await?;
+        } else if servers.iter().any(is_unknown) {
+            for (server, live) in servers.iter_mut().zip(project.live_tools().await?) {
+                server.tools = server.tools.take().or(live.tools);
+            }
+        }
+        servers.iter().find(|server| is_unknown(server)).map_or(Ok(()), |server| {
+            Err(anyhow!("server `{}` did not list its tools, so they were not checked", server.name))
+        })
+    }
+}
