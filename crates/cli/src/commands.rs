@@ -1,4 +1,5 @@
 mod call;
+mod check;
 mod demo;
 mod diff;
 mod gateway;
@@ -34,6 +35,8 @@ pub enum Command {
     Lock,
     /// Show what changed between two versions of the tools, and what that breaks
     Diff(diff::Diff),
+    /// Lint the contract and its tools, and find stale names and invalid calls in prompts
+    Check(check::Check),
     /// Run contract tests: calls, canned results and expected verdicts
     Test(test::Test),
     /// Judge recorded conversations, to see what the contract would refuse
@@ -85,6 +88,7 @@ impl Command {
                 crate::terminal::print_json(&schema).map(|()| Report::Clean)
             }
             Self::Diff(diff) => diff.run(options).await,
+            Self::Check(check) => check.run(options).await,
             Self::Test(test) => test.run(options).await,
             Self::Replay(replay) => replay.run(options).await,
             Self::Pending => operate::pending(options).await,

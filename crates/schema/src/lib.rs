@@ -8,6 +8,7 @@ mod compare;
 mod defaults;
 mod edit;
 mod explain;
+mod fields;
 mod graph;
 mod instance;
 mod nearest_branch;
@@ -25,7 +26,8 @@ mod wording;
 
 pub use compare::{Cause, Narrowing};
 pub use edit::Edit;
-pub use outline::Field;
+pub use outline::Field as Place;
+pub use fields::{Field, Part};
 pub use paths::Step;
 pub use problem::{MAX_PROBLEMS, Problem};
 pub use repair::{Repair, Repaired};

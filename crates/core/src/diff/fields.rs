@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde_json::Value;
 use stipule_json::{Json, pointer};
-use stipule_schema::{Field, clipped};
+use stipule_schema::{Place as Field, clipped};
 
 use super::{Change, Kind, Severity, words};
 use crate::Definition;
