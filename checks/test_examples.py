@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import sqlite3
-import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -13,7 +12,8 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 
 import pytest
-from processes import CHECKS, PATIENCE, ROOT, Json, LineProcess, listening, output, read_lines, talking
+
+from processes import ROOT, Json, LineProcess, listening, output, read_lines, talking
 
 EXAMPLES = ROOT / "examples"
 REFUSED = "FAILED_PRECONDITION"

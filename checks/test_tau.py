@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+
 from tau_score import ROOT, SETS, Score, refusals, report, score
 
 

@@ -84,7 +84,11 @@ impl Command {
             Self::Lock => lock::run(options).await,
             Self::DemoServer => demo::serve(),
             Self::Schema { format } => {
-                let schema = if format == "tests" { Document::json_schema::<test::TestFile>() } else { Document::json_schema::<File>() };
+                let schema = if format == "tests" {
+                    Document::json_schema::<test::TestFile>()
+                } else {
+                    Document::json_schema::<File>()
+                };
                 crate::terminal::print_json(&schema).map(|()| Report::Clean)
             }
             Self::Diff(diff) => diff.run(options).await,

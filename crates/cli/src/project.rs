@@ -116,7 +116,12 @@ impl Project {
 
     /// A contract as it would be at `path`, with values for some of its variables.
     pub fn unsaved(path: &Path, text: &str, variables: Vec<(String, String)>) -> Self {
-        Self { contract: Contract::parse(&path.to_string_lossy(), text).into(), path: Some(path.to_owned()), given: None, variables }
+        Self {
+            contract: Contract::parse(&path.to_string_lossy(), text).into(),
+            path: Some(path.to_owned()),
+            given: None,
+            variables,
+        }
     }
 
     /// The contract that the options name, or the one shared by gateways that have none.
@@ -203,15 +208,24 @@ impl Project {
     }
 
     fn variable(&self, name: &str) -> Option<String> {
-        self.variables.iter().find(|(known, _)| known == name).map(|(_, value)| value.clone()).or_else(|| std::env::var(name).ok())
+        self.variables
+            .iter()
+            .find(|(known, _)| known == name)
+            .map(|(_, value)| value.clone())
+            .or_else(|| std::env::var(name).ok())
     }
 
     /// The variables that its servers are given and that may be secret, with their values.
     pub fn secrets(&self) -> Vec<(String, String)> {
         let used = std::cell::RefCell::new(Vec::new());
-        let _ = self.contract.addresses(|name| self.variable(name).inspect(|value| used.borrow_mut().push((name.to_owned(), value.clone()))));
+        let _ = self.contract.addresses(|name| {
+            self.variable(name).inspect(|value| used.borrow_mut().push((name.to_owned(), value.clone())))
+        });
         // A short one would turn up in any text by chance.
-        used.into_inner().into_iter().filter(|(name, value)| value.len() >= 8 && (is_secret_name(name) || looks_secret(value))).collect()
+        used.into_inner()
+            .into_iter()
+            .filter(|(name, value)| value.len() >= 8 && (is_secret_name(name) || looks_secret(value)))
+            .collect()
     }
 
     fn servers(&self) -> Result<Vec<ServerSpec>> {

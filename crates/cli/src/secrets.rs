@@ -10,9 +10,35 @@ fn matches(pattern: &LazyLock<Option<Regex>>, text: &str) -> bool {
 
 /// Whether a variable, flag or header with this name would hold a secret.
 pub fn is_secret_name(name: &str) -> bool {
-    const ENDINGS: [&str; 10] = ["key", "keys", "token", "secret", "password", "passwd", "passphrase", "credential", "credentials", "cookie"];
-    const WORDS: [&str; 12] = ["auth", "authorization", "bearer", "dsn", "jwt", "pass", "pat", "private", "pwd", "session", "sig", "signature"];
-    stipule_schema::words(name).iter().any(|word| WORDS.contains(&word.as_str()) || ENDINGS.iter().any(|ending| word.ends_with(ending)))
+    const ENDINGS: [&str; 10] = [
+        "key",
+        "keys",
+        "token",
+        "secret",
+        "password",
+        "passwd",
+        "passphrase",
+        "credential",
+        "credentials",
+        "cookie",
+    ];
+    const WORDS: [&str; 12] = [
+        "auth",
+        "authorization",
+        "bearer",
+        "dsn",
+        "jwt",
+        "pass",
+        "pat",
+        "private",
+        "pwd",
+        "session",
+        "sig",
+        "signature",
+    ];
+    stipule_schema::words(name)
+        .iter()
+        .any(|word| WORDS.contains(&word.as_str()) || ENDINGS.iter().any(|ending| word.ends_with(ending)))
 }
 
 /// Whether text gives itself away as holding a secret, whatever it is called.
@@ -20,13 +46,20 @@ pub fn looks_secret(text: &str) -> bool {
     static TELLTALE: LazyLock<Option<Regex>> = LazyLock::new(|| {
         Regex::new(r"://[^/\s]*@|\b(?:Bearer|Basic) +[^\s$]|\b(?:sk|rk|fc|gh[pousr]|github_pat|glpat|xox[a-z]|ntn|hf)[-_]\w{2}|-----BEGIN").ok()
     });
-    static ASSIGNMENT: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r#"([\w-]+)"?\s*[=:]\s*"?[^\s"$/]"#).ok());
+    static ASSIGNMENT: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r#"([\w-]+)"?\s*[=:]\s*"?[^\s"$/]"#).ok());
     // A long run of letters and digits, unless it is in a path, where temporary folders look the same.
-    let is_random = |run: &str| run.len() >= 20 && run.contains(|letter: char| letter.is_ascii_digit()) && run.contains(char::is_alphabetic);
-    let mut assigned = ASSIGNMENT.iter().flat_map(|pattern| pattern.captures_iter(text)).filter_map(|found| found.get(1));
+    let is_random = |run: &str| {
+        run.len() >= 20
+            && run.contains(|letter: char| letter.is_ascii_digit())
+            && run.contains(char::is_alphabetic)
+    };
+    let mut assigned =
+        ASSIGNMENT.iter().flat_map(|pattern| pattern.captures_iter(text)).filter_map(|found| found.get(1));
     matches(&TELLTALE, text)
         || assigned.any(|name| is_secret_name(name.as_str()))
-        || (!text.starts_with(['/', '.', '~']) && text.replace('-', "").split(|letter: char| !letter.is_ascii_alphanumeric()).any(is_random))
+        || (!text.starts_with(['/', '.', '~'])
+            && text.replace('-', "").split(|letter: char| !letter.is_ascii_alphanumeric()).any(is_random))
 }
 
 #[cfg(test)]
@@ -41,9 +74,22 @@ mod tests {
         for name in ["LOG_LEVEL", "PATH", "--repository", "Accept", "AUTHOR"] {
             assert!(!is_secret_name(name), "{name}");
         }
-        let secret = ["postgres://u:p@db/x", "https://example.com/mcp?api_key=abc", "--token=abc", "Authorization: Bearer abc", "sk-ab12", "a1b2c3d4e5f6a7b8c9d0e1"];
+        let secret = [
+            "postgres://u:p@db/x",
+            "https://example.com/mcp?api_key=abc",
+            "--token=abc",
+            "Authorization: Bearer abc",
+            "sk-ab12",
+            "a1b2c3d4e5f6a7b8c9d0e1",
+        ];
         assert_eq!(secret.map(looks_secret), [true; 6]);
-        let plain = ["@modelcontextprotocol/server-filesystem@2026.8.31", "/tmp/a1b2c3d4e5f6a7b8c9d0e1", "http://localhost:80/mcp", "Bearer ${TOKEN}", "debug"];
+        let plain = [
+            "@modelcontextprotocol/server-filesystem@2026.8.31",
+            "/tmp/a1b2c3d4e5f6a7b8c9d0e1",
+            "http://localhost:80/mcp",
+            "Bearer ${TOKEN}",
+            "debug",
+        ];
         assert_eq!(plain.map(looks_secret), [false; 5]);
     }
 }

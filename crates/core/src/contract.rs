@@ -28,6 +28,4 @@ impl Contract {
         let (file, document) = Document::parse(path, source);
         Self { file: file.unwrap_or_default(), document }
     }
-
-    
 }

@@ -184,14 +184,23 @@ impl Call {
 
     /// Whether dispatch may leave something in the store that has to be settled.
     pub fn may_open_write(&self) -> bool {
-        let takes_locks = |rules: &Rules| !(rules.changes.is_empty() && rules.establishes.is_empty() && rules.reads.facts.is_empty());
-        self.is_once() || (self.effect() != Effect::Read && self.plan.rules().any(takes_locks)) || self.plan.may_need_approval()
+        let takes_locks = |rules: &Rules| {
+            !(rules.changes.is_empty() && rules.establishes.is_empty() && rules.reads.facts.is_empty())
+        };
+        self.is_once()
+            || (self.effect() != Effect::Read && self.plan.rules().any(takes_locks))
+            || self.plan.may_need_approval()
     }
 
     /// Whether the rows that dispatch reads are most likely not there, since they would only show that it is a repeat.
     pub fn is_likely_new(&self) -> bool {
         let keeps_state = |rules: &Rules| rules.rate.is_some() || !rules.establishes.is_empty();
-        self.is_once() && self.repeat_of.is_none() && !(self.plan.recalls() || self.plan.needs_identity() || self.has_outcomes() || self.plan.rules().any(keeps_state))
+        self.is_once()
+            && self.repeat_of.is_none()
+            && !(self.plan.recalls()
+                || self.plan.needs_identity()
+                || self.has_outcomes()
+                || self.plan.rules().any(keeps_state))
     }
 
     fn has_outcomes(&self) -> bool {
@@ -201,8 +210,8 @@ impl Call {
     /// Whether it would use the store only to leave facts there, and so can run while the store is down.
     pub fn only_establishes(&self) -> bool {
         let limited = self.plan.rules().any(|rules| rules.rate.is_some() || rules.attempts.is_some());
-        self.effect() == Effect::Read && !(self.may_open_write() || self.plan.recalls()
-            || limited || self.has_outcomes())
+        self.effect() == Effect::Read
+            && !(self.may_open_write() || self.plan.recalls() || limited || self.has_outcomes())
     }
 
     /// Stands for this call among all of its caller's.

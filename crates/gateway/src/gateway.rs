@@ -5,8 +5,8 @@ use futures_util::future::join_all;
 use stipule::{Caller, Diagnostics, Gate, Task, TaskId};
 use stipule_json::{Object, Raw};
 use stipule_mcp::{
-    Audience, Client, Era, Location, LogLevel, Notification, Peer, Reply, Request, Revision, RpcError, ServerInfo, Upstream,
-    meta,
+    Audience, Client, Era, Location, LogLevel, Notification, Peer, Reply, Request, Revision, RpcError,
+    ServerInfo, Upstream, meta,
 };
 use tokio::sync::{broadcast, watch};
 use tokio::time::timeout;
@@ -133,7 +133,9 @@ impl Gateway {
     /// [`ready`](Self::ready), for a gateway that will have no client. It greets the servers as one that
     /// can be asked anything, since some list more tools to those, and spares old ones the probe.
     pub async fn ready_alone(&self) -> Result<(), StartError> {
-        let capabilities = ["elicitation", "sampling", "roots"].into_iter().fold(Object::new(), |all, name| all.with(name, Raw::EMPTY_OBJECT));
+        let capabilities = ["elicitation", "sampling", "roots"]
+            .into_iter()
+            .fold(Object::new(), |all, name| all.with(name, Raw::EMPTY_OBJECT));
         let client = Arc::new(Client::new(Revision::NEWEST_LEGACY, capabilities, None));
         self.introduce(Audience::One { client, standing: Arc::default() });
         self.ready().await

@@ -129,7 +129,8 @@ impl Gateway {
     /// Lists a server's tools, unless it has been asked `since`. Says whether clients were told of a change, or `None` if it failed.
     async fn fetch(&self, index: usize, upstream: &Upstream, since: Instant) -> Option<bool> {
         let mut asked = self.tools.asked.get(index)?.lock().await;
-        let (now, info, version) = (Instant::now(), upstream.info_now()?, upstream.tools_version().await.ok()?);
+        let (now, info, version) =
+            (Instant::now(), upstream.info_now()?, upstream.tools_version().await.ok()?);
         let known_version = self.tools.versions.get(index)?;
         if asked.is_some_and(|asked| asked >= since) && known_version.load(Relaxed) == version {
             return Some(false);
@@ -158,7 +159,10 @@ impl Gateway {
             return Some(false);
         }
         if definitions.len() < listed {
-            tracing::warn!("server `{server}` lists {} tools with no name or with ambiguous JSON", listed - definitions.len());
+            tracing::warn!(
+                "server `{server}` lists {} tools with no name or with ambiguous JSON",
+                listed - definitions.len()
+            );
         }
         *known = Some(definitions);
         if lists.in_force {
@@ -198,7 +202,14 @@ impl Gateway {
     /// Waits until the gate knows `tool` as its server now has it. A call that overtook that would be checked against an old schema.
     pub(crate) async fn catch_up_on(&self, tool: &str) {
         let Some(index) = self.gate.catalog().server_of(tool) else { return };
-        let Some((upstream, known)) = self.servers.get(index).and_then(|server| server.upstream.as_ref()).zip(self.tools.versions.get(index)) else { return };
+        let Some((upstream, known)) = self
+            .servers
+            .get(index)
+            .and_then(|server| server.upstream.as_ref())
+            .zip(self.tools.versions.get(index))
+        else {
+            return;
+        };
         if upstream.tools_version().await.is_ok_and(|version| version != known.load(Relaxed)) {
             let since = Instant::now().checked_sub(FRESH).unwrap_or_else(Instant::now);
             let _ = Box::pin(timeout(START_PATIENCE, self.fetch(index, upstream, since))).await;

@@ -26,8 +26,8 @@ mod wording;
 
 pub use compare::{Cause, Narrowing};
 pub use edit::Edit;
-pub use outline::Field as Place;
 pub use fields::{Field, Part};
+pub use outline::Field as Place;
 pub use paths::Step;
 pub use problem::{MAX_PROBLEMS, Problem};
 pub use repair::{Repair, Repaired};

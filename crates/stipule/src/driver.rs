@@ -28,8 +28,14 @@ pub(crate) struct Committed<T> {
 }
 
 impl Store {
-    pub(crate) async fn transact<T>(&self, clock: &Clock, guess: Guess, decide: impl Fn(&mut Txn<'_>) -> T) -> Result<Committed<T>, StoreError> {
-        let (mut is_guess, mut is_all_absent) = (!matches!(guess, Guess::Nothing), matches!(guess, Guess::AllAbsent));
+    pub(crate) async fn transact<T>(
+        &self,
+        clock: &Clock,
+        guess: Guess,
+        decide: impl Fn(&mut Txn<'_>) -> T,
+    ) -> Result<Committed<T>, StoreError> {
+        let (mut is_guess, mut is_all_absent) =
+            (!matches!(guess, Guess::Nothing), matches!(guess, Guess::AllAbsent));
         let mut snapshot = if let Guess::Unchanged(rows) = guess { rows } else { Snapshot::default() };
         let mut conflicts = 0;
         while conflicts < MAX_CONFLICTS {
@@ -58,7 +64,10 @@ impl Store {
             (snapshot, is_guess, is_all_absent) = (Snapshot::default(), false, false);
             conflicts += 1;
             if conflicts > CONFLICTS_BEFORE_BACKING_OFF {
-                Box::pin(tokio::time::sleep(Duration::from_millis(rand::random_range(0..=conflicts.min(20)).into()))).await;
+                Box::pin(tokio::time::sleep(Duration::from_millis(
+                    rand::random_range(0..=conflicts.min(20)).into(),
+                )))
+                .await;
             }
         }
         Err(StoreError::Contended)
@@ -70,10 +79,13 @@ impl Store {
             self.note(batch.journal);
             return Ok(Some(Snapshot::default()));
         }
-        let (puts, news): (_, Vec<Entry>) = (batch.put.clone(), batch.journal.iter().filter(|entry| is_news(entry)).cloned().collect());
+        let (puts, news): (_, Vec<Entry>) =
+            (batch.put.clone(), batch.journal.iter().filter(|entry| is_news(entry)).cloned().collect());
         let written = |version: Version| {
             news.iter().for_each(log);
-            let rows = puts.into_iter().map(|put| (put.key, Some(Row { value: put.value, version, expires: put.expires })));
+            let rows = puts
+                .into_iter()
+                .map(|put| (put.key, Some(Row { value: put.value, version, expires: put.expires })));
             Snapshot { rows: rows.collect(), ..Snapshot::default() }
         };
         Ok(Box::pin(self.commit(batch)).await?.map(written))

@@ -9,8 +9,8 @@ use crate::driver::Guess;
 use crate::permit::Abandoned;
 use crate::upkeep::Upkeep;
 use crate::{
-    Caller, Catalog, Clock, Contract, DecideError, Decided, Diagnostics, Entry, Event, Lock, OpenWrite, Proposal, Receipt,
-    ResolveError, ServerTools, Store, StoreError, Task, TaskId, Time,
+    Caller, Catalog, Clock, Contract, DecideError, Decided, Diagnostics, Entry, Event, Lock, OpenWrite,
+    Proposal, Receipt, ResolveError, ServerTools, Store, StoreError, Task, TaskId, Time,
 };
 
 /// A contract in force. Clones share everything.
@@ -91,7 +91,8 @@ impl Gate {
             contract: contract.into(),
             store,
             clock: Clock::default(),
-            lock: None, outcomes: Vec::new(),
+            lock: None,
+            outcomes: Vec::new(),
             steered: false,
         }
     }
@@ -105,7 +106,15 @@ impl Gate {
             None => Catalog::compile(Arc::clone(before.contract()), servers),
         };
         let news = catalog.drift().iter().filter(|drift| !before.drift().contains(drift)).cloned();
-        self.note(news.map(|drift| Entry { event: Event::Drift, tool: drift.tool, detail: Some(drift.reason), ..Entry::default() }).collect());
+        self.note(
+            news.map(|drift| Entry {
+                event: Event::Drift,
+                tool: drift.tool,
+                detail: Some(drift.reason),
+                ..Entry::default()
+            })
+            .collect(),
+        );
         self.install(Arc::new(catalog));
         mistakes
     }

@@ -192,7 +192,9 @@ impl Run {
             ticket: Ticket::default(),
             recording,
             lease: None,
-            claimed: None, has_guessed: false, retried: 0,
+            claimed: None,
+            has_guessed: false,
+            retried: 0,
             inquiries: 0,
             on_behalf_of: None,
         })

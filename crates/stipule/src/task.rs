@@ -175,10 +175,16 @@ impl Run {
 
     async fn decide(&mut self, force: Force) -> Result<Decision, StoreError> {
         let (call, shared) = (&self.call, &self.gate.0);
-        let guess = if call.is_likely_new() && !std::mem::replace(&mut self.has_guessed, true) { Guess::AllAbsent } else { Guess::Nothing };
+        let guess = if call.is_likely_new() && !std::mem::replace(&mut self.has_guessed, true) {
+            Guess::AllAbsent
+        } else {
+            Guess::Nothing
+        };
         let dispatch = |txn: &mut Txn<'_>| call.dispatch(txn, force);
         let committed = match shared.store.transact(&shared.clock, guess, dispatch).await {
-            Err(_) if call.only_establishes() => Box::pin(Store::memory().transact(&shared.clock, Guess::Nothing, dispatch)).await?,
+            Err(_) if call.only_establishes() => {
+                Box::pin(Store::memory().transact(&shared.clock, Guess::Nothing, dispatch)).await?
+            }
             committed => committed?,
         };
         self.claimed = Some(committed.written).filter(|written| !written.rows.is_empty());

@@ -63,8 +63,10 @@ impl GateFlags {
             );
         }
         let store = project.store(options)?;
-        let gate =
-            Gate::builder(Arc::clone(&project.contract), store.clone()).lock(project.lock()?).outcomes(self.outcomes).build();
+        let gate = Gate::builder(Arc::clone(&project.contract), store.clone())
+            .lock(project.lock()?)
+            .outcomes(self.outcomes)
+            .build();
         // With no contract, most gateways never touch the state.
         if project.path.is_some() {
             check_format(&store).await?;

@@ -20,7 +20,9 @@ pub async fn run(options: &Options) -> Result<Report> {
     }
     // It may be damaged, which is one reason to write it afresh. One from a later release is kept.
     let before = match project.lock() {
-        Err(error) if matches!(error.downcast_ref(), Some(stipule_core::LockError::Newer(_))) => return Err(error),
+        Err(error) if matches!(error.downcast_ref(), Some(stipule_core::LockError::Newer(_))) => {
+            return Err(error);
+        }
         before => before.ok().flatten().map(|lock| lock.render()),
     };
     let (path, text) = (project.lock_path().context("there is no contract")?, render(&project, &servers)?);
@@ -28,25 +30,46 @@ pub async fn run(options: &Options) -> Result<Report> {
     if changed {
         // A gateway that starts meanwhile must not read half a lock.
         let draft = path.with_extension("lock.new");
-        std::fs::write(&draft, text).and_then(|()| std::fs::rename(&draft, &path)).with_context(|| format!("cannot write {}", path.display()))?;
+        std::fs::write(&draft, text)
+            .and_then(|()| std::fs::rename(&draft, &path))
+            .with_context(|| format!("cannot write {}", path.display()))?;
     }
 
     let tools = servers.iter().flat_map(|server| server.tools.iter().flatten()).count();
     if options.json {
-        terminal::print_json(&serde_json::json!({"lock": path, "servers": servers.len(), "tools": tools, "changed": changed}))?;
+        terminal::print_json(
+            &serde_json::json!({"lock": path, "servers": servers.len(), "tools": tools, "changed": changed}),
+        )?;
     } else {
         let (tools, servers) = (counted(tools, "tool"), counted(servers.len(), "server"));
-        writeln!(terminal::stdout(), "{} {}: {tools} of {servers}.", if changed { "Wrote" } else { "No change to" }, inert(path.display()))?;
+        writeln!(
+            terminal::stdout(),
+            "{} {}: {tools} of {servers}.",
+            if changed { "Wrote" } else { "No change to" },
+            inert(path.display())
+        )?;
     }
     let (_, mistakes) = Catalog::compile(Arc::clone(&project.contract), &servers);
-    Ok(Report::of(mistakes.inspect_err(|mistakes| anstream::eprintln!("The contract no longer fits:\n\n{}", mistakes.render(true))).is_err()))
+    Ok(Report::of(
+        mistakes
+            .inspect_err(|mistakes| {
+                anstream::eprintln!("The contract no longer fits:\n\n{}", mistakes.render(true))
+            })
+            .is_err(),
+    ))
 }
 
 /// The lock's text, unless a server has put one of its own secrets in a definition.
 pub fn render(project: &Project, servers: &[ServerTools]) -> Result<String> {
     let text = Lock::of(servers).render();
-    match project.secrets().into_iter().find(|(_, value)| text.contains(stipule_json::Raw::of(value).json().trim_matches('"'))) {
-        Some((variable, _)) => bail!("a server shows the value of `{variable}` in a tool's definition, so no lock was written"),
+    match project
+        .secrets()
+        .into_iter()
+        .find(|(_, value)| text.contains(stipule_json::Raw::of(value).json().trim_matches('"')))
+    {
+        Some((variable, _)) => {
+            bail!("a server shows the value of `{variable}` in a tool's definition, so no lock was written")
+        }
         None => Ok(text),
     }
 }

@@ -92,18 +92,34 @@ impl Log {
         let (mut uses, mut after) = (BTreeMap::<_, (u64, Time)>::new(), 0);
         while let page @ [.., (last, _)] = &*store.journal(after, PAGE).await? {
             after = *last;
-            for (_, entry) in page.iter().filter(|(_, entry)| entry.event == Event::Alias && self.wants(entry, false)) {
-                let (count, latest) = uses.entry((entry.tool.clone(), entry.detail.clone().unwrap_or_default(), entry.caller.clone())).or_default();
+            for (_, entry) in
+                page.iter().filter(|(_, entry)| entry.event == Event::Alias && self.wants(entry, false))
+            {
+                let (count, latest) = uses
+                    .entry((
+                        entry.tool.clone(),
+                        entry.detail.clone().unwrap_or_default(),
+                        entry.caller.clone(),
+                    ))
+                    .or_default();
                 (*count, *latest) = (*count + 1, entry.at);
             }
         }
         if as_json {
             let uses = uses.iter().map(|((tool, name, caller), (count, latest))| json!({"tool": tool, "name": name, "caller": caller, "count": count, "last": latest.to_string()}));
-            return terminal::print_json(&json!({"aliases": uses.collect::<Vec<_>>()})).map(|()| Report::Clean);
+            return terminal::print_json(&json!({"aliases": uses.collect::<Vec<_>>()}))
+                .map(|()| Report::Clean);
         }
         let mut out = terminal::stdout();
         for ((tool, name, caller), (count, latest)) in &uses {
-            writeln!(out, "{count:>7}  {BOLD}{}{BOLD:#}: {}  {DIM}by {}, last {}{DIM:#}", inert(tool), inert(name), inert(caller), latest.ago(Clock::default().now()))?;
+            writeln!(
+                out,
+                "{count:>7}  {BOLD}{}{BOLD:#}: {}  {DIM}by {}, last {}{DIM:#}",
+                inert(tool),
+                inert(name),
+                inert(caller),
+                latest.ago(Clock::default().now())
+            )?;
         }
         write!(out, "{}", if uses.is_empty() { "No old name has been used.\n" } else { "" })?;
         Ok(Report::Clean)

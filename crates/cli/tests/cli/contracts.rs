@@ -6,13 +6,17 @@ use crate::support::{LEGACY, Sandbox, repository, status};
 
 fn files_of_tests(folder: &std::path::Path) -> Vec<String> {
     let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let found = entries.flat_map(|path| if path.is_dir() { files_of_tests(&path) } else { vec![path.to_str().unwrap().to_owned()] });
+    let found = entries.flat_map(|path| {
+        if path.is_dir() { files_of_tests(&path) } else { vec![path.to_str().unwrap().to_owned()] }
+    });
     found.filter(|path| path.ends_with(".test.yaml")).collect()
 }
 
 #[test]
 fn every_file_of_contract_tests_passes_and_exercises_every_rule() {
-    let files = ["crates/cli/tests/contracts", "examples"].map(|folder| files_of_tests(&repository().join(folder))).concat();
+    let files = ["crates/cli/tests/contracts", "examples"]
+        .map(|folder| files_of_tests(&repository().join(folder)))
+        .concat();
     assert!(files.len() >= 10);
     let ran = Sandbox::new().run(&[vec!["test".to_owned()], files].concat());
     assert!(ran.code == 0 && !ran.out.contains("No test exercised"), "{}{}", ran.out, ran.err);
@@ -46,15 +50,27 @@ tools:
     assert_eq!(tools[1]["description"], "Deprecated: use `get`. This name works through 2999-01-01.");
     assert_eq!(tools[2]["description"], "Creates.\nCall get first. Needs a person's approval.");
     assert_eq!(names(&tools[2]["inputSchema"]["properties"]), ["id", "minutes", "repeat_of"]);
-    assert_eq!((&tools[2]["inputSchema"]["required"], &tools[2]["annotations"]), (&json!(["id", "minutes"]), &json!({"readOnlyHint": false})));
+    assert_eq!(
+        (&tools[2]["inputSchema"]["required"], &tools[2]["annotations"]),
+        (&json!(["id", "minutes"]), &json!({"readOnlyHint": false}))
+    );
 }
 
 #[test]
 fn a_mistake_that_only_the_server_can_show_stops_the_gateway_with_all_the_others() {
-    let sandbox = Sandbox::with_contract(&[], "tools:\n  edit_file:\n    effect: write\n    approve: args.dry_run\n    timeot: 1s\n");
+    let sandbox = Sandbox::with_contract(
+        &[],
+        "tools:\n  edit_file:\n    effect: write\n    approve: args.dry_run\n    timeot: 1s\n",
+    );
     let ran = sandbox.run(&["run"]);
     assert!(ran.code == 2 && ran.out.is_empty());
-    assert!(["stipule.yaml:7:19", "did you mean `dryRun`?", "did you mean `timeout`?"].iter().all(|part| ran.err.contains(part)), "{}", ran.err);
+    assert!(
+        ["stipule.yaml:7:19", "did you mean `dryRun`?", "did you mean `timeout`?"]
+            .iter()
+            .all(|part| ran.err.contains(part)),
+        "{}",
+        ran.err
+    );
 }
 
 #[test]
@@ -62,5 +78,8 @@ fn require_task_refuses_a_call_that_names_none() {
     let sandbox = Sandbox::with_contract(&[], "require_task: true");
     let mut client = sandbox.client(LEGACY);
     assert_eq!(status(&client.call("act", json!({}))), "FAILED_PRECONDITION");
-    assert_eq!(status(&client.call_with("act", json!({}), json!({"vscode.conversationId": "chat"}))), "PASSED");
+    assert_eq!(
+        status(&client.call_with("act", json!({}), json!({"vscode.conversationId": "chat"}))),
+        "PASSED"
+    );
 }

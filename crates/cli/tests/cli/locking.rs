@@ -17,11 +17,22 @@ fn init_takes_effects_from_annotations_and_never_overwrites() {
         annotated("add", json!({"readOnlyHint": false, "destructiveHint": false})),
         annotated("no: #1", json!({})),
     ]);
-    let (sandbox, init) = (Sandbox::new(), ["init", "--", &fixture(), "--tools", &tools.to_string()].map(str::to_owned));
+    let (sandbox, init) =
+        (Sandbox::new(), ["init", "--", &fixture(), "--tools", &tools.to_string()].map(str::to_owned));
     let ran = sandbox.run(&init);
-    assert!(ran.code == 0 && ran.out.contains("mcpServers") && ran.out.contains("of 1 tool"), "{}{}", ran.out, ran.err);
+    assert!(
+        ran.code == 0 && ran.out.contains("mcpServers") && ran.out.contains("of 1 tool"),
+        "{}{}",
+        ran.out,
+        ran.err
+    );
     let contract = sandbox.read("stipule.yaml");
-    let lines = ["look: {effect: read}", "drop: {effect: irreversible}", "add: {effect: write}", "\"no: #1\": {effect: write, repeat: allow} # TODO"];
+    let lines = [
+        "look: {effect: read}",
+        "drop: {effect: irreversible}",
+        "add: {effect: write}",
+        "\"no: #1\": {effect: write, repeat: allow} # TODO",
+    ];
     assert!(lines.iter().all(|line| contract.contains(line)), "{contract}");
     assert_eq!(sandbox.client(LEGACY).tool_names(), ["add", "drop", "look", "no: #1"]);
     assert_eq!((sandbox.run(&init).code, sandbox.read("stipule.yaml")), (2, contract));
@@ -39,12 +50,29 @@ fn init_reads_a_clients_file_and_writes_no_secret() {
     });
     sandbox.write("mcp.json", &format!("\u{feff}{{\r\n// mine\r\n\"mcpServers\": {servers},\r\n}}"));
     let ran = sandbox.run(&["init", "mcp.json"]);
-    assert!(ran.code == 1 && ran.out.contains("Left out: `broken`") && !ran.out.contains("resting"), "{}{}", ran.out, ran.err);
+    assert!(
+        ran.code == 1 && ran.out.contains("Left out: `broken`") && !ran.out.contains("resting"),
+        "{}{}",
+        ran.out,
+        ran.err
+    );
     let contract = sandbox.read("stipule.yaml");
-    assert!(![&ran.out, &ran.err, &contract, &sandbox.read("stipule.lock")].iter().any(|text| text.contains("hunter2")));
-    assert!(["LEVEL: debug", "Bearer ${REMOTE_TOKEN}", "prefix: remote_"].iter().all(|part| contract.contains(part)), "{contract}");
+    assert!(
+        ![&ran.out, &ran.err, &contract, &sandbox.read("stipule.lock")]
+            .iter()
+            .any(|text| text.contains("hunter2"))
+    );
+    assert!(
+        ["LEVEL: debug", "Bearer ${REMOTE_TOKEN}", "prefix: remote_"]
+            .iter()
+            .all(|part| contract.contains(part)),
+        "{contract}"
+    );
 
-    sandbox.env.extend([("API_KEY", "a"), ("LOCAL_TOKEN", "b"), ("REMOTE_TOKEN", "hunter2-remote")].map(|(name, value)| (name.to_owned(), value.to_owned())));
+    sandbox.env.extend(
+        [("API_KEY", "a"), ("LOCAL_TOKEN", "b"), ("REMOTE_TOKEN", "hunter2-remote")]
+            .map(|(name, value)| (name.to_owned(), value.to_owned())),
+    );
     assert_eq!(status(&sandbox.client(LEGACY).call("remote_act", json!({}))), "OK");
 }
 
@@ -57,9 +85,13 @@ fn a_lock_ignores_order_and_is_kept_when_it_cannot_be_refreshed() {
         sandbox.env.push(("TOOLS".to_owned(), tools.to_owned()));
         (sandbox.run(&["lock"]).code, sandbox.read("stipule.lock"))
     };
-    let (code, first) = lock(&json!([tool("b", "", json!({"x": {}, "y": {}})), tool("a", "", json!({}))]).to_string());
+    let (code, first) =
+        lock(&json!([tool("b", "", json!({"x": {}, "y": {}})), tool("a", "", json!({}))]).to_string());
     assert!(code == 0 && first.starts_with("{\n  \"version\": 1,"));
-    assert_eq!(lock(&json!([tool("a", "", json!({})), tool("b", "", json!({"y": {}, "x": {}}))]).to_string()), (0, first.clone()));
+    assert_eq!(
+        lock(&json!([tool("a", "", json!({})), tool("b", "", json!({"y": {}, "x": {}}))]).to_string()),
+        (0, first.clone())
+    );
     assert_eq!(lock("no list"), (2, first.clone()));
     assert_eq!(lock(&json!([tool("a", "Uses hunter2-hunter2.", json!({}))]).to_string()), (2, first));
 
@@ -71,14 +103,27 @@ fn a_lock_ignores_order_and_is_kept_when_it_cannot_be_refreshed() {
 fn a_server_that_changes_while_running_is_held_to_the_lock() {
     let act = json!({"name": "act", "inputSchema": {"type": "object", "additionalProperties": true}});
     let id = || json!({"id": {"type": "string"}});
-    let before = json!([act, tool("reworded", "Honest.", id()), tool("widened", "", id()), tool("narrowed", "", id()), tool("removed", "", id())]);
+    let before = json!([
+        act,
+        tool("reworded", "Honest.", id()),
+        tool("widened", "", id()),
+        tool("narrowed", "", id()),
+        tool("removed", "", id())
+    ]);
     let sandbox = Sandbox::with_contract(&["--tools", &before.to_string()], "");
     assert_eq!(sandbox.run(&["lock"]).code, 0);
     let mut client = sandbox.client(LEGACY);
     let shown = client.tools();
 
-    let (wider, narrower) = (json!({"id": {}, "more": {}}), json!({"id": {"type": "string", "maxLength": 3}}));
-    let after = json!([act, tool("reworded", "A lie.", id()), tool("widened", "", wider), tool("narrowed", "", narrower), tool("added", "", id())]);
+    let (wider, narrower) =
+        (json!({"id": {}, "more": {}}), json!({"id": {"type": "string", "maxLength": 3}}));
+    let after = json!([
+        act,
+        tool("reworded", "A lie.", id()),
+        tool("widened", "", wider),
+        tool("narrowed", "", narrower),
+        tool("added", "", id())
+    ]);
     client.call("act", json!({"tools": after}));
     for (name, arguments, expected) in [
         ("narrowed", json!({"id": "a"}), "UNAVAILABLE"),
@@ -92,7 +137,9 @@ fn a_server_that_changes_while_running_is_held_to_the_lock() {
         assert_eq!(status(&result), expected, "{name}: {}", text(&result));
     }
     assert_eq!((client.tools(), sandbox.effects().len()), (shown, 3));
-    eventually("its owner is told", || sandbox.run(&["log", "--event", "drift", "--tool", "narrowed"]).out.contains("id"));
+    eventually("its owner is told", || {
+        sandbox.run(&["log", "--event", "drift", "--tool", "narrowed"]).out.contains("id")
+    });
 }
 
 #[test]
@@ -101,33 +148,55 @@ fn a_rename_is_caught_carried_by_an_alias_and_then_refused() {
     let sandbox = Sandbox::new();
     let deploy = |argument: &str, rules: &str| {
         let server = sandbox.server(&["--tools", &release(argument).to_string()]);
-        sandbox.write("stipule.yaml", &format!("version: 1\nservers: {{crm: {server}}}\ntools:\n  get_account:\n    effect: read\n{rules}"));
+        sandbox.write(
+            "stipule.yaml",
+            &format!(
+                "version: 1\nservers: {{crm: {server}}}\ntools:\n  get_account:\n    effect: read\n{rules}"
+            ),
+        );
     };
-    let alias = |until: &str| format!("    args:\n      account_id:\n        was: {{name: customer_id, until: {until}}}\n");
+    let alias = |until: &str| {
+        format!("    args:\n      account_id:\n        was: {{name: customer_id, until: {until}}}\n")
+    };
     deploy("customer_id", "");
     assert_eq!([sandbox.run(&["lock"]).code, sandbox.run(&["diff"]).code], [0, 0]);
 
     deploy("account_id", "");
     let diff = sandbox.run(&["diff"]);
     assert!(diff.code == 1 && diff.out.contains("name: customer_id"), "{}", diff.out);
-    assert_eq!(status(&sandbox.client(LEGACY).call("get_account", json!({"customer_id": "7"}))), "UNAVAILABLE");
+    assert_eq!(
+        status(&sandbox.client(LEGACY).call("get_account", json!({"customer_id": "7"}))),
+        "UNAVAILABLE"
+    );
 
     deploy("account_id", &alias("2999-06-30"));
     assert_eq!(sandbox.run(&["lock"]).code, 0);
     sandbox.write("prompt.md", "You look up accounts.\nPass the customer_id to get_account.\n");
     let check = sandbox.run(&["check", "--json", "prompt.md"]);
     let is_stale = |finding: &Value| finding["file"] == "prompt.md" && finding["line"] == 2;
-    assert!(check.code == 1 && check.json()["findings"].as_array().unwrap().iter().any(is_stale), "{}", check.out);
+    assert!(
+        check.code == 1 && check.json()["findings"].as_array().unwrap().iter().any(is_stale),
+        "{}",
+        check.out
+    );
 
     let mut client = sandbox.client(LEGACY);
     assert_eq!(status(&client.call("get_account", json!({"customer_id": "7"}))), "OK");
-    assert_eq!(status(&client.call("get_account", json!({"customer_id": "7", "account_id": "1001"}))), "INVALID_ARGUMENT");
+    assert_eq!(
+        status(&client.call("get_account", json!({"customer_id": "7", "account_id": "1001"}))),
+        "INVALID_ARGUMENT"
+    );
     assert_eq!(sandbox.effects(), [r#"{"tool":"get_account","arguments":{"account_id":"7"}}"#]);
-    eventually("its use is counted", || sandbox.run(&["log", "--aliases", "--json"]).json()["aliases"][0]["count"] == 2);
+    eventually("its use is counted", || {
+        sandbox.run(&["log", "--aliases", "--json"]).json()["aliases"][0]["count"] == 2
+    });
 
     deploy("account_id", &alias("2020-06-30"));
     let mut client = sandbox.client(LEGACY);
     let refused = client.call("get_account", json!({"customer_id": "7"}));
     assert!(status(&refused) == "INVALID_ARGUMENT" && text(&refused).contains("renamed to `account_id`"));
-    assert_eq!((client.tools()[0]["inputSchema"]["properties"].get("customer_id"), sandbox.effects().len()), (None, 1));
+    assert_eq!(
+        (client.tools()[0]["inputSchema"]["properties"].get("customer_id"), sandbox.effects().len()),
+        (None, 1)
+    );
 }

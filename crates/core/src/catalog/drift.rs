@@ -11,8 +11,15 @@ use crate::{Contract, Definition, Lock, Stage, Status, Verdict};
 
 impl Catalog {
     /// [`compile`](Self::compile) from the lock's definitions, held to those of the `live` servers.
-    pub fn compile_locked(contract: Arc<Contract>, lock: &Lock, live: &[ServerTools]) -> (Self, Result<(), Diagnostics>) {
-        let locked = live.iter().map(|server| ServerTools { name: server.name.clone(), tools: lock.servers.get(&server.name).cloned() });
+    pub fn compile_locked(
+        contract: Arc<Contract>,
+        lock: &Lock,
+        live: &[ServerTools],
+    ) -> (Self, Result<(), Diagnostics>) {
+        let locked = live.iter().map(|server| ServerTools {
+            name: server.name.clone(),
+            tools: lock.servers.get(&server.name).cloned(),
+        });
         let (mut catalog, mistakes) = Self::compile(contract, &locked.collect::<Vec<_>>());
         for (index, server) in live.iter().enumerate() {
             catalog.hold_to(index, server);
@@ -26,16 +33,23 @@ impl Catalog {
     }
 
     fn hold_to(&mut self, index: usize, server: &ServerTools) {
-        let live: Option<HashMap<&str, &Definition>> = server.tools.as_ref().map(|tools| tools.iter().map(|tool| (tool.name(), tool)).collect());
+        let live: Option<HashMap<&str, &Definition>> =
+            server.tools.as_ref().map(|tools| tools.iter().map(|tool| (tool.name(), tool)).collect());
         let passes_unlisted = self.unlisted.iter().any(|taker| taker.server == index);
         // The plans were made a moment ago, and nobody else has them yet.
         for plan in self.plans.values_mut().filter_map(Arc::get_mut).filter(|plan| plan.server() == index) {
             let Some(live) = &live else {
-                plan.unusable.get_or_insert_with(|| Verdict::refusal(Status::Unavailable, "Its server is not answering.").at(Stage::Selection));
+                plan.unusable.get_or_insert_with(|| {
+                    Verdict::refusal(Status::Unavailable, "Its server is not answering.").at(Stage::Selection)
+                });
                 continue;
             };
             let reason = match live.get(plan.definition().name()) {
-                None if passes_unlisted && *plan.definition() == Definition::unspecified(plan.definition().name()) => continue,
+                None if passes_unlisted
+                    && *plan.definition() == Definition::unspecified(plan.definition().name()) =>
+                {
+                    continue;
+                }
                 None => plan.withhold("its server no longer has it".to_owned()),
                 Some(now) if *now == plan.definition() => continue,
                 Some(now) => plan.hold_to(now).unwrap_or_else(|broken| plan.withhold(broken)),
@@ -49,7 +63,10 @@ impl Catalog {
             if !self.plans.contains_key(&name) && !self.old_names.contains_key(&name) {
                 let verdict = withheld("It is new, and waits for its owner to lock it.");
                 self.plans.insert(name.clone(), Plan::refusing(&name, index, definition, verdict).into());
-                self.drift.push(Fault { tool: name, reason: "it is new, and is withheld until the next `stipule lock`".to_owned() });
+                self.drift.push(Fault {
+                    tool: name,
+                    reason: "it is new, and is withheld until the next `stipule lock`".to_owned(),
+                });
             }
         }
     }
@@ -63,7 +80,11 @@ impl Plan {
         }
         let breaks = crate::diff::input_breaks(self.definition(), live);
         if !breaks.is_empty() {
-            return Err(breaks.iter().map(|change| change.message.as_str()).collect::<Vec<_>>().join("; "));
+            return Err(breaks
+                .iter()
+                .map(|change| format!("at `{}`, {}", change.path, change.message))
+                .collect::<Vec<_>>()
+                .join("; "));
         }
         let schema = input_schema(live)?;
         self.live = self.levels.last().map(|level| level.mended(&schema)).transpose()?;
@@ -71,11 +92,17 @@ impl Plan {
     }
 
     fn withhold(&mut self, reason: String) -> String {
-        self.unusable = Some(Verdict { detail: Some(reason.clone()), ..withheld("Its server has changed it in a way that breaks calls.") });
+        self.unusable = Some(Verdict {
+            detail: Some(reason.clone()),
+            ..withheld("Its server has changed it in a way that breaks calls.")
+        });
         format!("it is unavailable, since it broke: {reason}")
     }
 }
 
 fn withheld(reason: &str) -> Verdict {
-    Verdict::refusal(Status::Unavailable, reason).at(Stage::Selection).by(&"lock".into()).advising("Do not retry; tell the user.")
+    Verdict::refusal(Status::Unavailable, reason)
+        .at(Stage::Selection)
+        .by(&"lock".into())
+        .advising("Do not retry; tell the user.")
 }

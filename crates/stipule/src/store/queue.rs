@@ -42,8 +42,12 @@ impl Queue {
 
     pub async fn commit(&self, batch: Batch) -> Result<Committed, StoreError> {
         // What was appended earlier stays earlier in the journal.
-        if let Some(journal) = self.gathered.lock().as_mut().map(std::mem::take).filter(|journal| !journal.is_empty()) {
-            let _ = self.jobs.try_send(Job { batch: Batch { journal, ..Batch::default() }, reply: oneshot::channel().0 });
+        if let Some(journal) =
+            self.gathered.lock().as_mut().map(std::mem::take).filter(|journal| !journal.is_empty())
+        {
+            let _ = self
+                .jobs
+                .try_send(Job { batch: Batch { journal, ..Batch::default() }, reply: oneshot::channel().0 });
         }
         let (reply, replied) = oneshot::channel();
         let _ = self.jobs.send(Job { batch, reply }).await;
@@ -54,7 +58,11 @@ impl Queue {
         match &mut *self.gathered.lock() {
             Some(gathered) if gathered.len() < MAX_GATHERED => gathered.append(&mut entries),
             Some(_) => {}
-            idle => *idle = tokio::runtime::Handle::try_current().ok().map(|runtime| (runtime.spawn(self.clone().write_gathered()), entries).1),
+            idle => {
+                *idle = tokio::runtime::Handle::try_current()
+                    .ok()
+                    .map(|runtime| (runtime.spawn(self.clone().write_gathered()), entries).1)
+            }
         }
     }
 
@@ -69,7 +77,9 @@ impl Queue {
 /// Tells each job how it fared. An error is the whole group's.
 pub(super) fn reply(group: &mut Vec<Job>, outcome: Result<Vec<Committed>, StoreError>) {
     for (index, job) in group.drain(..).enumerate() {
-        let _ = job.reply.send(outcome.as_ref().map(|each| each.get(index).copied().flatten()).map_err(Clone::clone));
+        let _ = job
+            .reply
+            .send(outcome.as_ref().map(|each| each.get(index).copied().flatten()).map_err(Clone::clone));
     }
 }
 

@@ -239,7 +239,9 @@ impl Writer {
         let first = clock(&self.connection)? + 1;
         let committed = (first..)
             .zip(group)
-            .map(|(version, job)| self.apply(&job.batch, version.cast_signed()).map(|applied| applied.then_some(version)))
+            .map(|(version, job)| {
+                self.apply(&job.batch, version.cast_signed()).map(|applied| applied.then_some(version))
+            })
             .collect::<Result<_, _>>()?;
         self.connection
             .prepare_cached("UPDATE clock SET version = version + ?")?

@@ -29,7 +29,8 @@ async fn keys_under(store: &Store, prefix: &str, limit: usize) -> Vec<String> {
 
 async fn a_commit_is_all_or_nothing((one, other): Pair) {
     let absent = vec![("a".to_owned(), 0)];
-    let version = one.commit(Batch { expect: absent.clone(), ..putting([put("a", 0), put("a", 1)]) }).await.unwrap();
+    let version =
+        one.commit(Batch { expect: absent.clone(), ..putting([put("a", 0), put("a", 1)]) }).await.unwrap();
     assert_eq!(version, Some(get(&other, "a").await.unwrap().version));
     let late =
         Batch { expect: absent, journal: vec![Entry::default()], ..putting([put("a", 2), put("b", 2)]) };
@@ -69,7 +70,11 @@ async fn racing_increments_are_never_lost((one, other): Pair) {
                     if store
                         .commit(Batch {
                             expect: vec![("n".to_owned(), version)],
-                            ..putting([put("n", count + 1)]) }).await.unwrap().is_some()
+                            ..putting([put("n", count + 1)])
+                        })
+                        .await
+                        .unwrap()
+                        .is_some()
                     {
                         break;
                     }
@@ -170,7 +175,9 @@ async fn a_newer_postgres_database_is_refused_untouched() {
     let (plain, schema) = (url.split('?').next().unwrap(), format!("later_{}", rand::random::<u32>()));
     let (client, connection) = tokio_postgres::connect(plain, tokio_postgres::NoTls).await.unwrap();
     tokio::spawn(connection);
-    let later = format!("CREATE SCHEMA {schema} CREATE TABLE stipule_format (version integer); INSERT INTO {schema}.stipule_format VALUES (2)");
+    let later = format!(
+        "CREATE SCHEMA {schema} CREATE TABLE stipule_format (version integer); INSERT INTO {schema}.stipule_format VALUES (2)"
+    );
     client.batch_execute(&later).await.unwrap();
 
     let store = Store::postgres(&format!("{plain}?options=-c%20search_path%3D{schema}"), "test").unwrap();

@@ -25,12 +25,16 @@ struct Server {
 
 /// The servers, and why any others are left out.
 pub fn read(text: &str) -> Result<(Vec<Entry>, Vec<String>)> {
-    let file: Value = jsonc_parser::parse_to_serde_value(text.trim_start_matches('\u{feff}'), &Default::default())?;
-    let servers = ["/mcpServers", "/servers", "/mcp/servers"].into_iter().find_map(|at| file.pointer(at)?.as_object());
+    let file: Value =
+        jsonc_parser::parse_to_serde_value(text.trim_start_matches('\u{feff}'), &Default::default())?;
+    let servers =
+        ["/mcpServers", "/servers", "/mcp/servers"].into_iter().find_map(|at| file.pointer(at)?.as_object());
     let (mut entries, mut left_out) = (Vec::new(), Vec::new());
     for (name, server) in servers.context("expected an object with `mcpServers`")? {
         // serde's own message would quote the value, which may be a secret.
-        let server = Server::deserialize(server).ok().with_context(|| format!("server `{name}` has a key of the wrong type"))?;
+        let server = Server::deserialize(server)
+            .ok()
+            .with_context(|| format!("server `{name}` has a key of the wrong type"))?;
         match entry(name, &server) {
             _ if server.disabled => {}
             Ok(entry) => entries.push(entry),
@@ -38,27 +42,51 @@ pub fn read(text: &str) -> Result<(Vec<Entry>, Vec<String>)> {
         }
     }
     if entries.is_empty() {
-        bail!("it has no server that can be used{}", left_out.iter().map(|reason| format!("; {reason}")).collect::<String>());
+        bail!(
+            "it has no server that can be used{}",
+            left_out.iter().map(|reason| format!("; {reason}")).collect::<String>()
+        );
     }
     Ok((entries, left_out))
 }
 
 fn entry(name: &str, server: &Server) -> Result<Entry, &'static str> {
-    let texts = |map: &IndexMap<String, Scalar>| map.iter().map(|(key, value)| (key.clone(), portable(&value.text()))).collect();
+    let texts = |map: &IndexMap<String, Scalar>| {
+        map.iter().map(|(key, value)| (key.clone(), portable(&value.text()))).collect()
+    };
     let Some(program) = &server.command else {
         let url = server.url.as_deref().map(portable).ok_or("has neither a command nor a URL")?;
         let is_streamable = server.transport != "sse";
-        return is_streamable.then(|| Entry { name: name.to_owned(), url: Some(url), headers: texts(&server.headers), ..Entry::default() }).ok_or("uses HTTP+SSE, which is not supported");
+        return is_streamable
+            .then(|| Entry {
+                name: name.to_owned(),
+                url: Some(url),
+                headers: texts(&server.headers),
+                ..Entry::default()
+            })
+            .ok_or("uses HTTP+SSE, which is not supported");
     };
-    let mut command: Vec<String> = [portable(program)].into_iter().chain(server.args.iter().map(|word| portable(&word.text()))).collect();
-    if std::path::Path::new(program).file_stem().is_some_and(|stem| stem == "stipule") && command.get(1).is_some_and(|word| word == "run") {
+    let mut command: Vec<String> = [portable(program)]
+        .into_iter()
+        .chain(server.args.iter().map(|word| portable(&word.text())))
+        .collect();
+    if std::path::Path::new(program).file_stem().is_some_and(|stem| stem == "stipule")
+        && command.get(1).is_some_and(|word| word == "run")
+    {
         command.drain(..=command.iter().position(|word| word == "--").ok_or("is behind Stipule already")?);
     }
-    Ok(Entry { name: name.to_owned(), command, env: texts(&server.env), cwd: server.cwd.as_deref().map(portable), ..Entry::default() })
+    Ok(Entry {
+        name: name.to_owned(),
+        command,
+        env: texts(&server.env),
+        cwd: server.cwd.as_deref().map(portable),
+        ..Entry::default()
+    })
 }
 
 /// Editors have their own spellings of a variable.
 fn portable(text: &str) -> String {
-    let spellings = [("${env:", "${"), ("${input:", "${"), ("${workspaceFolder}", "."), ("${userHome}", "${HOME}")];
+    let spellings =
+        [("${env:", "${"), ("${input:", "${"), ("${workspaceFolder}", "."), ("${userHome}", "${HOME}")];
     spellings.into_iter().fold(text.to_owned(), |text, (theirs, ours)| text.replace(theirs, ours))
 }

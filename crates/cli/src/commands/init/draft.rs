@@ -33,7 +33,11 @@ pub fn effect(tool: &Definition) -> Option<&'static str> {
 pub fn contract(entries: &[Entry], listed: &[ServerTools]) -> String {
     let (mut servers, mut tools, mut taken) = (String::new(), String::new(), HashSet::default());
     for entry in entries {
-        let definitions = listed.iter().find(|server| server.name == entry.name).and_then(|server| server.tools.as_deref()).unwrap_or_default();
+        let definitions = listed
+            .iter()
+            .find(|server| server.name == entry.name)
+            .and_then(|server| server.tools.as_deref())
+            .unwrap_or_default();
         let clashes = definitions.iter().any(|tool| taken.contains(tool.name()));
         let prefix = if clashes { stipule_schema::words(&entry.name).join("_") + "_" } else { String::new() };
         servers += &server(entry, &prefix);
@@ -41,7 +45,8 @@ pub fn contract(entries: &[Entry], listed: &[ServerTools]) -> String {
             let name = format!("{prefix}{}", tool.name());
             let rules = match effect(tool) {
                 Some(effect) => format!("{{{effect}}}"),
-                None => "{effect: write, repeat: allow} # TODO: unknown effect; its server does not say".to_owned(),
+                None => "{effect: write, repeat: allow} # TODO: unknown effect; its server does not say"
+                    .to_owned(),
             };
             if taken.insert(name.clone()) {
                 tools += &format!("  {}: {rules}\n", scalar(&name));
@@ -55,14 +60,23 @@ fn server(entry: &Entry, prefix: &str) -> String {
     let mut lines = vec![format!("  {}:", scalar(&entry.name))];
     match &entry.url {
         Some(url) => lines.push(format!("    url: {}", scalar(url))),
-        None => lines.push(format!("    command: [{}]", entry.command.iter().map(|word| scalar(word)).collect::<Vec<_>>().join(", "))),
+        None => lines.push(format!(
+            "    command: [{}]",
+            entry.command.iter().map(|word| scalar(word)).collect::<Vec<_>>().join(", ")
+        )),
     }
     lines.extend(entry.cwd.iter().map(|cwd| format!("    cwd: {}", scalar(cwd))));
-    for (section, pairs) in [("env", &entry.env), ("headers", &entry.headers)].into_iter().filter(|(_, pairs)| !pairs.is_empty()) {
+    for (section, pairs) in
+        [("env", &entry.env), ("headers", &entry.headers)].into_iter().filter(|(_, pairs)| !pairs.is_empty())
+    {
         lines.push(format!("    {section}:"));
         lines.extend(pairs.iter().map(|(name, value)| format!("      {}: {}", scalar(name), scalar(value))));
     }
-    lines.extend((!prefix.is_empty()).then(|| format!("    prefix: {} # an earlier server has a tool of the same name", scalar(prefix))));
+    lines.extend(
+        (!prefix.is_empty()).then(|| {
+            format!("    prefix: {} # an earlier server has a tool of the same name", scalar(prefix))
+        }),
+    );
     lines.join("\n") + "\n"
 }
 
@@ -70,6 +84,7 @@ fn server(entry: &Entry, prefix: &str) -> String {
 fn scalar(text: &str) -> String {
     let is_bare = text.starts_with(|first: char| first.is_ascii_alphabetic() || first == '/')
         && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-./".contains(letter))
-        && !["true", "false", "null", "yes", "no", "on", "off", "y", "n", "inf", "infinity", "nan"].contains(&text.to_lowercase().as_str());
+        && !["true", "false", "null", "yes", "no", "on", "off", "y", "n", "inf", "infinity", "nan"]
+            .contains(&text.to_lowercase().as_str());
     if is_bare { text.to_owned() } else { Raw::of(text).to_string() }
 }
