@@ -14,7 +14,8 @@ import pytest
 from processes import ROOT, output
 from test_examples import REFUSED, agent_for
 
-PAGES = [page for page in sorted((ROOT / "docs").glob("*.md")) if "```console" in page.read_text()]
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [page for page in MANUAL if "```console" in page.read_text()]
 
 
 @pytest.fixture
@@ -58,9 +59,17 @@ def test_the_tutorial_ends_with_a_tested_contract_in_a_client(stipule: Path, che
         assert agent.call("refund", order_id="O2", amount=5) == REFUSED
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *(ROOT / "docs").glob("*.md")], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", [ROOT / "README.md", *MANUAL], ids=lambda page: page.name)
 def test_links_lead_somewhere(page: Path) -> None:
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_contract_in_the_readme_holds(stipule: Path, checkout: Path) -> None:
+    contract = checkout / "stipule.yaml"
+    contract.write_text((ROOT / "README.md").read_text().split("```yaml\n")[1].split("```")[0])
+    with agent_for(stipule, contract) as agent:
+        assert agent.call("refund", order_id="O1", amount=5) == REFUSED
+        assert agent.call("get_order", order_id="O1") == "OK"
+        statuses = [agent.call("refund", order_id="O1", amount=amount) for amount in (81, 5, 5)]
+        assert statuses == [REFUSED, "OK", "ALREADY_DONE"]

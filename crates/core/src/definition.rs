@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 pub enum DefinitionError {
     /// It is not JSON.
     #[error("not valid JSON: {0}")]
-    Json(#[from] serde_json::Error),
+    Json(serde_json::Error),
     /// It is JSON of some other kind.
     #[error("expected an array of tool definitions, or an object with `tools`")]
     NotAList,
@@ -48,7 +48,7 @@ impl Definition {
     /// Reads a file of definitions: a `tools/list` answer, or any format that `export` writes.
     pub fn parse_list(text: &str) -> Result<Vec<Self>, DefinitionError> {
         let mut entries = Vec::new();
-        flatten(serde_json::from_str(text.trim_start_matches('\u{feff}'))?, &mut entries)?;
+        flatten(serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(DefinitionError::Json)?, &mut entries)?;
         let definitions = entries.into_iter().zip(1..).map(|(entry, number)| {
             let mut definition = Self::new(entry).ok_or(DefinitionError::Nameless(number))?;
             // Providers let a function without arguments leave its schema out.
@@ -108,7 +108,10 @@ fn flatten(list: Value, entries: &mut Vec<Value>) -> Result<(), DefinitionError>
         Value::Array(items) => {
             items.into_iter().try_for_each(|mut item| match item.get_mut("functionDeclarations") {
                 Some(declarations) => flatten(declarations.take(), entries),
-                None => Ok(entries.push(item)),
+                None => {
+                    entries.push(item);
+                    Ok(())
+                }
             })
         }
         mut other => flatten(inner(&mut other).ok_or(DefinitionError::NotAList)?, entries),

@@ -383,7 +383,8 @@ impl<'a, 's> Dispatch<'a, 's> {
     /// Refuses, unless the contract only observes.
     fn object(&mut self, verdict: Verdict) -> Flow {
         if self.call.catalog.contract().file.mode == Mode::Observe && self.force == Force::Contract {
-            return Ok(self.observed.push(verdict));
+            self.observed.push(verdict);
+            return Ok(());
         }
         self.stop(verdict.into())
     }

@@ -14,7 +14,7 @@ const VERSION: u64 = 1;
 pub enum LockError {
     /// It is not a lock at all.
     #[error("not a lock: {0}")]
-    Malformed(#[from] serde_json::Error),
+    Malformed(serde_json::Error),
     /// A later release wrote it.
     #[error("the lock is in format {0}, and this release reads only format {VERSION}; upgrade Stipule")]
     Newer(u64),
@@ -54,7 +54,7 @@ impl Lock {
 
     /// Reads a lock.
     pub fn parse(text: &str) -> Result<Self, LockError> {
-        let file: File<Value> = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
+        let file: File<Value> = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(LockError::Malformed)?;
         if file.version != VERSION {
             return Err(LockError::Newer(file.version));
         }

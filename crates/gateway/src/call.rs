@@ -196,10 +196,9 @@ impl Gateway {
             match ran {
                 Ok(Ran { outcome, original }) => _ = report.send((permit.finish(outcome).await, original)),
                 Err(limit) => {
-                    let _ = permit
-                        .give_up(timed_out(limit))
-                        .await
-                        .map(|unknown| report.send((Step::Answer(unknown), None)));
+                    if let Some(unknown) = permit.give_up(timed_out(limit)).await {
+                        let _ = report.send((Step::Answer(unknown), None));
+                    }
                     if let Ok(late) = timeout(LATE_ANSWERS, sending).await {
                         permit.finish(late.outcome).await;
                     }

@@ -214,7 +214,7 @@ impl Gateway {
                 .into_iter()
                 .filter(|capability| info.offers(capability))
             {
-                let mut flags = greeting.capabilities.object(capability).unwrap_or_else(Object::new);
+                let mut flags = greeting.capabilities.object(capability).unwrap_or_default();
                 ["listChanged", "subscribe"]
                     .into_iter()
                     .filter(|flag| info.flag(capability, flag))

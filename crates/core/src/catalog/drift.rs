@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use super::plan::input_schema;
 use super::{Catalog, Fault, Plan, ServerTools};
 use crate::contract::Diagnostics;
+use crate::diff::{Change, input_breaks};
 use crate::{Contract, Definition, Lock, Stage, Status, Verdict};
 
 impl Catalog {
@@ -78,13 +79,11 @@ impl Plan {
         if live.input_schema() == self.definition().input_schema() {
             return Ok("its definition has changed; the model still sees the locked one".to_owned());
         }
-        let breaks = crate::diff::input_breaks(self.definition(), live);
+        let breaks = input_breaks(self.definition(), live);
         if !breaks.is_empty() {
-            return Err(breaks
-                .iter()
-                .map(|change| format!("at `{}`, {}", change.path, change.message))
-                .collect::<Vec<_>>()
-                .join("; "));
+            let told =
+                |change: &Change| format!("{} ({})", change.message, change.path.as_deref().unwrap_or("/"));
+            return Err(breaks.iter().map(told).collect::<Vec<_>>().join("; "));
         }
         let schema = input_schema(live)?;
         self.live = self.levels.last().map(|level| level.mended(&schema)).transpose()?;

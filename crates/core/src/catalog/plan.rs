@@ -129,9 +129,6 @@ impl Plan {
         input: &Arc<Schema>,
         rules: Option<Rules>,
     ) -> Result<Self, String> {
-        if definition.runs_only_as_task() {
-            return Err("it runs only as an MCP task, whose result could not be checked".to_owned());
-        }
         let output = definition
             .output_schema()
             .map(|document| Schema::compile(document.clone(), Strictness::AsWritten));

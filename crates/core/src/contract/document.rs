@@ -122,9 +122,10 @@ impl Document {
             self.source.get(from..)?.match_indices(token).map(|(at, _)| from + at..from + at + token.len());
         found.find(|span| {
             let (before, after) = (self.source.get(..span.start), self.source.get(span.end..));
-            !span.is_empty()
-                && !(token.starts_with(in_name) && before.is_some_and(|text| text.ends_with(in_name)))
-                && !(token.ends_with(in_name) && after.is_some_and(|text| text.starts_with(in_name)))
+            let begins_inside =
+                token.starts_with(in_name) && before.is_some_and(|text| text.ends_with(in_name));
+            let ends_inside = token.ends_with(in_name) && after.is_some_and(|text| text.starts_with(in_name));
+            !(span.is_empty() || begins_inside || ends_inside)
         })
     }
 

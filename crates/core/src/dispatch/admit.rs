@@ -33,7 +33,6 @@ impl<'a> Request<'a> {
 }
 
 /// What [`Call::admit`] comes to.
-#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub enum Admission {
     /// On to dispatch.
     Admitted(Call),

@@ -88,11 +88,9 @@ impl Dispatch<'_, '_> {
                     .into_iter()
                     .chain(parts.as_slice().iter().map(String::as_str))
                     .collect();
-                Ok(self.claims.push(Claim::new(
-                    Sameness::ContractKey(rule.id.clone()),
-                    keys::done(&parts),
-                    level.rules.window,
-                )))
+                let sameness = Sameness::ContractKey(rule.id.clone());
+                self.claims.push(Claim::new(sameness, keys::done(&parts), level.rules.window));
+                Ok(())
             }
             Err(error) => self.stop(unevaluable(&rule.id, &error).into()),
         }
@@ -305,7 +303,8 @@ impl Dispatch<'_, '_> {
             writes::open(self.txn, &write);
             self.ticket.is_open = true;
         }
-        Ok(self.ticket.write = Some(Box::new(write)))
+        self.ticket.write = Some(Box::new(write));
+        Ok(())
     }
 
     fn open_write(&mut self, approval: Option<Proposal>) -> Flow<OpenWrite> {

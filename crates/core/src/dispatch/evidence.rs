@@ -207,7 +207,8 @@ impl Dispatch<'_, '_> {
             shortfall.would_not_be_offered |=
                 !facts::any_live(self.txn, self.call.session.key(), &requirement.fact)?;
         }
-        Ok(shortfall.add(&requirement.id, problem, self.sources(&requirement.fact, true)))
+        shortfall.add(&requirement.id, problem, self.sources(&requirement.fact, true));
+        Ok(())
     }
 
     /// Keeps a fact as evidence for this call, and gives its value.

@@ -176,7 +176,8 @@ impl Reading<'_> {
         if self.call.catalog.contract().file.mode == Mode::Enforce {
             return Err(Breach(rule, detail));
         }
-        Ok(self.observed.push(Verdict::internal(Stage::Result, detail).by(&rule)))
+        self.observed.push(Verdict::internal(Stage::Result, detail).by(&rule));
+        Ok(())
     }
 
     fn classify(&mut self, level: &Level, scope: &Scope) -> Result<(), Breach> {
@@ -217,7 +218,8 @@ impl Reading<'_> {
             }
         };
         self.result = ToolResult::from_value(value.map_err(Breach::of(id))?);
-        Ok(self.verdict.rules.push(id.clone()))
+        self.verdict.rules.push(id.clone());
+        Ok(())
     }
 
     fn into_answer(mut self) -> Answer {

@@ -11,8 +11,11 @@ use crate::front::Session;
 const MAX_SESSIONS: usize = 20_000;
 const MAX_IDLE: Duration = Duration::from_secs(24 * 60 * 60);
 
+type Id = Box<[u8]>;
+type LastUsed = Instant;
+
 #[derive(Default)]
-pub(super) struct Sessions(Mutex<HashMap<Box<[u8]>, (Arc<Session>, Instant)>>);
+pub(super) struct Sessions(Mutex<HashMap<Id, (Arc<Session>, LastUsed)>>);
 
 impl Sessions {
     pub fn open(&self, session: Arc<Session>) -> String {

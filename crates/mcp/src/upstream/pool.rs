@@ -39,9 +39,11 @@ pub(super) struct Pool {
     idle: Mutex<Vec<(Instant, Link)>>,
 }
 
+type Driver = http1::Connection<Stream, Full<Bytes>>;
+
 struct Link {
     sender: http1::SendRequest<Full<Bytes>>,
-    driver: Option<Pin<Box<http1::Connection<Stream, Full<Bytes>>>>>,
+    driver: Option<Pin<Box<Driver>>>,
 }
 
 impl Link {

@@ -17,7 +17,8 @@ pub fn value(rng: &mut Rng, depth: usize) -> Value {
 }
 
 pub fn object(rng: &mut Rng, depth: usize) -> Value {
-    NAMES.into_iter().filter_map(|name| (rng.u8(..3) == 0).then(|| (name, value(rng, depth - 1)))).collect()
+    let names: Vec<_> = NAMES.into_iter().filter(|_| rng.u8(..3) == 0).collect();
+    names.into_iter().map(|name| (name, value(rng, depth - 1))).collect()
 }
 
 pub fn document(rng: &mut Rng) -> Value {
@@ -45,7 +46,7 @@ fn schema(rng: &mut Rng, depth: usize, refer: bool) -> Value {
                 schema[rng.choice(["minimum", "maximum", "minLength", "maxItems"]).unwrap()] =
                     rng.u8(..3).into()
             }
-            0..7 => schema["properties"][name] = json!({}),
+            2 | 4 | 6 => schema["properties"][name] = json!({}),
             7..12 => schema["properties"][name] = below(rng),
             12..16 => {
                 schema[rng.choice(["allOf", "anyOf", "oneOf"]).unwrap()] = json!([below(rng), below(rng)])

@@ -44,7 +44,8 @@ pub fn serve() -> Result<Report> {
 }
 
 fn tools() -> Vec<Value> {
-    let tools: [(&str, &str, &[(&str, &str)]); 7] = [
+    type NamesAndTypes = &'static [(&'static str, &'static str)];
+    let tools: [(&str, &str, NamesAndTypes); 7] = [
         (
             "edit_file",
             "Replace the text of a file.",

@@ -8,7 +8,7 @@ use super::file::{Expect, Expectation};
 /// Says how `answer` differs from what was expected, if it does. `sent` is what the server got.
 pub fn compare(expect: Option<&Expect>, answer: &Answer, sent: Option<&Raw>) -> Result<(), String> {
     let expected = match expect {
-        Some(Expect::Details(details)) => details.clone(),
+        Some(Expect::Details(details)) => Expectation::clone(details),
         Some(Expect::Status(status)) => Expectation { status: Some(*status), ..Expectation::default() },
         None => Expectation::default(),
     };

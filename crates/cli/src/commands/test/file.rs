@@ -104,7 +104,7 @@ pub enum Expect {
     /// A status.
     Status(Status),
     /// A status, and more.
-    Details(Expectation),
+    Details(Box<Expectation>),
 }
 
 /// What a call should come to. A key that is left out is not checked.

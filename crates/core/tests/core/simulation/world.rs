@@ -42,6 +42,7 @@ enum Phase {
 }
 
 /// What a decision comes to, if its batch commits.
+#[expect(clippy::large_enum_variant, reason = "it is never stored")]
 enum Next {
     Phase(Phase),
     Inquire(Box<Inquiry>),
@@ -299,7 +300,8 @@ impl<'a> World<'a> {
             4 => self.server.run(&sent, false).map(|_| Outcome::Faulted("a bug".to_owned()))?,
             luck => Outcome::Answered(self.server.run(&sent, luck == 5)?),
         };
-        Ok(self.answers.push((waiting, outcome)))
+        self.answers.push((waiting, outcome));
+        Ok(())
     }
 
     fn tell(&mut self, flight: &Flight, answer: &Answer) -> Checked {
