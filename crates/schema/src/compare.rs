@@ -20,8 +20,12 @@ use serde_json::Value;
 use stipule_json::Json;
 
 pub use self::doubt::Cause;
+use self::doubt::Doubt;
 use self::witness::Found;
 use crate::Schema;
+
+/// A search that finds nothing has tried everything, so it costs the most.
+const MAX_FRUITLESS_SEARCHES: usize = 32;
 
 /// A place where one schema is not proved to take all that another does.
 #[derive(Clone, Debug, PartialEq)]
@@ -35,32 +39,43 @@ pub struct Narrowing {
 }
 
 impl Schema {
+    /// Whether `other` is proved to take all that this schema takes.
+    pub fn is_within(&self, other: &Self) -> bool {
+        proof::doubts(self, other).is_empty()
+    }
+
     /// Where `other` may refuse what this schema takes, once for each path. Nothing means that it
     /// is proved to refuse none of it.
     pub fn narrowings(&self, other: &Self) -> Vec<Narrowing> {
         if self.strictness == other.strictness && self.document() == other.document() {
             return Vec::new();
         }
-        let mut found: IndexMap<String, (Cause, Found)> = IndexMap::new();
+        let mut found: IndexMap<String, (Doubt<'_>, Found)> = IndexMap::new();
+        let mut searches_left = MAX_FRUITLESS_SEARCHES;
         for doubt in proof::doubts(self, other) {
             let path = doubt.path();
             let best = found.get(&path).map(|(_, best)| best);
-            if !matches!(best, Some(Found::Here(_))) {
-                let search = witness::search(&doubt, self, other);
-                if best.is_none() || matches!(search, Found::Here(_)) {
-                    found.insert(path, (doubt.cause, search));
-                }
+            if best.is_some_and(Found::is_here) {
+                continue;
+            }
+            let search =
+                if searches_left > 0 { witness::search(&doubt, self, other) } else { Found::Nothing };
+            searches_left = searches_left.saturating_sub((!search.is_here()).into());
+            if best.is_none() || search.is_here() {
+                found.insert(path, (doubt, search));
             }
         }
-        // One break, such as a new required name, would otherwise bear witness to every doubt.
-        let is_explained = found.values().any(|(_, search)| matches!(search, Found::Here(_)));
-        let narrowings = found.into_iter().map(|(path, (cause, search))| {
+        let shown: Vec<_> =
+            found.values().filter(|(_, search)| search.is_here()).map(|(doubt, _)| doubt.union).collect();
+        let narrowings = found.into_iter().filter_map(|(path, (doubt, search))| {
             let witness = match search {
                 Found::Here(witness) => Some(witness),
-                Found::Elsewhere(witness) => (!is_explained).then_some(witness),
+                _ if doubt.union.is_some() && shown.contains(&doubt.union) => return None,
+                // One break, such as a new required name, would otherwise bear witness to every doubt.
+                Found::Elsewhere(witness) => shown.is_empty().then_some(witness),
                 Found::Nothing => None,
             };
-            Narrowing { path, cause, witness }
+            Some(Narrowing { path, cause: doubt.cause, witness })
         });
         narrowings.collect()
     }

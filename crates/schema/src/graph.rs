@@ -151,7 +151,17 @@ impl Graph {
 
     /// The subschema as it was written.
     pub fn source(&self, id: NodeId) -> &Value {
-        self.document.pointer(&self[id].pointer).unwrap_or_default()
+        let at = &self[id].pointer;
+        // `Value::pointer` allocates at each step, which only escapes call for.
+        let found = if at.contains('~') {
+            self.document.pointer(at)
+        } else {
+            at.split('/').skip(1).try_fold(&self.document, |parent, step| match parent {
+                Value::Array(items) => items.get(step.parse::<usize>().ok()?),
+                _ => parent.get(step),
+            })
+        };
+        found.unwrap_or_default()
     }
 
     /// Whether the subschema, as the server wrote it, takes `value`.

@@ -19,6 +19,8 @@ pub struct Field<'s> {
     pub default: Option<&'s Value>,
     /// The names of the types that it may have, other than null.
     pub types: Vec<&'static str>,
+    /// Whether its types include null.
+    pub is_nullable: bool,
     /// Whether some subschema requires it.
     pub is_required: bool,
     /// Whether it is marked `deprecated`.
@@ -52,6 +54,7 @@ impl Outline<'_> {
         let mut parts = graph.in_place(head);
         let field = self.fields.entry(path.to_owned()).or_default();
         field.is_required |= is_required;
+        field.is_nullable |= graph.admits(head, jsonschema::JsonType::Null);
         let types = graph[head].types.iter().map(|kind| kind.as_str());
         field
             .types

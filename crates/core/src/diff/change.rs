@@ -72,6 +72,8 @@ pub enum Kind {
     InputChanged,
     /// Leaving an argument out means something else.
     DefaultChanged,
+    /// A null that reached the server is dropped by the gate now.
+    NullDropped,
     /// Results may be what the old output schema ruled out.
     OutputWidened,
     /// The output schema differs, and promises all that it did.

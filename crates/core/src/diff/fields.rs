@@ -46,6 +46,17 @@ pub(super) fn defaults(tool: &Definition, old: &Outline<'_>, new: &Outline<'_>) 
     changed.map(change).collect()
 }
 
+pub(super) fn dropped_nulls(tool: &Definition, old: &Outline<'_>, new: &Outline<'_>) -> Vec<Change> {
+    let is_dropped = |field: &Field<'_>| {
+        !field.is_nullable && !field.is_required && field.default.is_some_and(Value::is_null)
+    };
+    let message = "the new schema forbids null but gives it as the default: the gate drops it, and a client without the gate may be refused";
+    let dropped = kept(old, new).filter(|(_, before, after)| before.is_nullable && is_dropped(after));
+    dropped
+        .map(|(path, ..)| Change::new(tool, Kind::NullDropped, Severity::Wording, message).at(path))
+        .collect()
+}
+
 pub(super) fn descriptions(
     tool: &Definition,
     subject: &str,

@@ -46,11 +46,9 @@ fn between(tool: &Definition, old: &Schema, new: &Schema) -> Vec<Change> {
     let fresh: Vec<_> = added.into_iter().filter(|path| !is_successor(path) && !is_reported(path)).collect();
     changes.extend(fresh.into_iter().map(|path| addition(tool, path, &after)));
     changes.extend(fields::defaults(tool, &before, &after));
+    changes.extend(fields::dropped_nulls(tool, &before, &after));
     changes.extend(fields::descriptions(tool, "its description", &before, &after));
-    if is_proved
-        && changes.iter().all(|change| change.kind != Kind::ArgumentAdded)
-        && !new.narrowings(old).is_empty()
-    {
+    if is_proved && changes.iter().all(|change| change.kind != Kind::ArgumentAdded) && !new.is_within(old) {
         changes.push(Change::new(
             tool,
             Kind::InputChanged,

@@ -157,6 +157,11 @@ impl<'s> Case<'s> {
 
     /// True only if no value of this case passes the subschema.
     pub fn excludes(&self, id: NodeId) -> bool {
+        self.excludes_lacking(id, &|_| false)
+    }
+
+    /// The same, for values that are also known to lack some names.
+    pub fn excludes_lacking(&self, id: NodeId, lacks: &impl Fn(&Key) -> bool) -> bool {
         let graph = self.graph;
         let contradicts = |name: &String| {
             let key = Key::Named(name.clone());
@@ -167,15 +172,18 @@ impl<'s> Case<'s> {
         };
         let by_names = || {
             self.required().any(contradicts)
-                || graph[id].required.iter().any(|name| self.forbids(&Key::Named(name.clone())))
+                || graph[id]
+                    .required
+                    .iter()
+                    .cloned()
+                    .map(Key::Named)
+                    .any(|key| self.forbids(&key) || lacks(&key))
         };
         !graph.leaves_room(id, self.kind)
             || (self.kind == Kind::Object && by_names())
-            || graph[id]
-                .applied
-                .iter()
-                .filter(|one| is_certain(one))
-                .any(|applied| applied.targets().into_iter().all(|target| self.excludes(target)))
+            || graph[id].applied.iter().filter(|one| is_certain(one)).any(|applied| {
+                applied.targets().into_iter().all(|target| self.excludes_lacking(target, lacks))
+            })
     }
 
     /// Each use of a keyword that is in force.
@@ -299,6 +307,11 @@ impl<'s> Case<'s> {
                 || self.knows(&self.lenders(), key)
                 || self.possible().any(|id| self.invites(id))
                 || may_be_free_form())
+    }
+
+    /// Whether the key never comes, not even as a null to be dropped.
+    pub fn lacks(&self, key: &Key) -> bool {
+        !self.may_take(key) && !self.drops_null(key)
     }
 
     /// True only if the gate takes the key in every value of this case.

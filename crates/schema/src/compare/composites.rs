@@ -48,11 +48,8 @@ fn member<'s>(proof: &mut Proof<'s>, old: &Case<'s>, new: &Case<'s>, key: &Key) 
             doubts.push(Doubt::new(cause, Suspects::Anything(ours)));
         }
     }
-    if old.drops_null(key)
-        && !old.requires(key)
-        && !is_dropped
-        && !(is_taken && new.graph.all_accept(&theirs.heads, &Value::Null))
-    {
+    let takes_null = || is_dropped || (is_taken && new.graph.all_accept(&theirs.heads, &Value::Null));
+    if old.drops_null(key) && !old.requires(key) && !takes_null() {
         doubts.push(Doubt::new(Cause::Value(Value::Null), Suspects::Value(Value::Null)));
     }
     doubts
@@ -92,7 +89,7 @@ fn keys(cases: &[&Case<'_>]) -> Option<Vec<Key>> {
 
 /// All the names that a value of the case can have, if they are few.
 fn possible_names(case: &Case<'_>) -> Option<Vec<String>> {
-    let keys = keys(&[case])?.into_iter().filter(|key| case.may_take(key) || case.drops_null(key));
+    let keys = keys(&[case])?.into_iter().filter(|key| !case.lacks(key));
     keys.map(|key| if let Key::Named(name) = key { Some(name) } else { None }).collect()
 }
 

@@ -67,11 +67,13 @@ pub(super) struct Doubt<'s> {
     pub suspects: Suspects<'s>,
     /// The values around the suspect, from the innermost out.
     pub route: Vec<(Rc<Case<'s>>, Turn)>,
+    /// Shared by the doubts about the nearest branch of one union. Another branch may answer any of them.
+    pub union: Option<usize>,
 }
 
 impl<'s> Doubt<'s> {
     pub fn new(cause: Cause, suspects: Suspects<'s>) -> Self {
-        Self { cause, suspects, route: Vec::new() }
+        Self { cause, suspects, route: Vec::new(), union: None }
     }
 
     pub fn inside(mut self, case: &Rc<Case<'s>>, turn: Turn) -> Self {

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use indexmap::IndexSet;
 use serde_json::Value;
 
-use super::case::{Case, Place, count};
+use super::case::{Case, Key, Place, count};
 use super::doubt::{Cause, Doubt, Suspects};
 use super::keywords::Kind;
 use super::same::Likeness;
@@ -109,6 +109,9 @@ impl<'s> Proof<'s> {
         {
             return whole(Cause::Intricate);
         }
+        if old.kind == Kind::Object && old.required().any(|name| !old.may_take(&Key::Named(name.clone()))) {
+            return Vec::new();
+        }
         let mut attempts = Vec::new();
         for option in options {
             let doubts = self.within(old, option);
@@ -121,9 +124,10 @@ impl<'s> Proof<'s> {
             .into_iter()
             .min_by_key(|doubts| (doubts.iter().any(Doubt::is_about_a_tag), doubts.len()));
         let Some(mut doubts) = nearest else { return whole(Cause::Type(old.kind.plural())) };
-        for doubt in doubts.iter_mut().filter(|doubt| doubt.route.is_empty()) {
+        for doubt in doubts.iter_mut().filter(|_| options.len() > 1) {
+            doubt.union.get_or_insert(self.steps);
             // A witness has to fail the other options too.
-            if let Suspects::Case(_, limits) = &mut doubt.suspects {
+            if let (Suspects::Case(_, limits), true) = (&mut doubt.suspects, doubt.route.is_empty()) {
                 *limits = hints();
             }
         }
@@ -175,7 +179,7 @@ impl<'s> Proof<'s> {
             | "prefixItems"
             | "additionalItems" => true,
             "type" => scalars::has_same_integers(old, new, value),
-            "oneOf" => is_only_match(new, id) || is_repeated(),
+            "oneOf" => is_only_match(old, new, id) || is_repeated(),
             "not" => {
                 let is_moot = |&probe: &NodeId| new.graph.label(probe) == "not" && new.excludes(probe);
                 (new.graph[id].probes.iter().any(is_moot) && is_steady()) || is_repeated()
@@ -204,13 +208,13 @@ impl<'s> Proof<'s> {
     }
 }
 
-/// Whether a value of the case can match no second branch of the subschema's `oneOf`.
-fn is_only_match(case: &Case<'_>, id: NodeId) -> bool {
-    case.graph[id].applied.iter().all(|applied| match applied {
-        Applied::Union { branches, exactly_one: true } => {
-            branches.iter().filter(|&&branch| case.nodes.contains(&branch) || !case.excludes(branch)).count()
-                == 1
-        }
+/// Whether a value in both cases can match no second branch of the subschema's `oneOf`.
+fn is_only_match(old: &Case<'_>, new: &Case<'_>, id: NodeId) -> bool {
+    let may_match = |branch: &&NodeId| {
+        new.nodes.contains(branch) || !new.excludes_lacking(**branch, &|key| old.lacks(key))
+    };
+    new.graph[id].applied.iter().all(|applied| match applied {
+        Applied::Union { branches, exactly_one: true } => branches.iter().filter(may_match).count() == 1,
         _ => true,
     })
 }

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::iter::{once, once_with};
 use std::rc::Rc;
 
+use indexmap::IndexSet;
 use serde_json::{Map, Value, json};
 
 use super::case::{Case, Key, Place, count};
@@ -15,9 +16,11 @@ use crate::graph::NodeId;
 /// No string or array is made longer than this.
 const MAX_LENGTH: usize = 1 << 20;
 const MAX_ITEMS: usize = 10_000;
+/// Longer than most names, and than most counted repeats in a pattern allow.
+const LONG: usize = 300;
 const MAX_DEPTH: usize = 12;
-/// How many places one search may fill.
-const MAX_PLACES: usize = 2_000;
+/// How many values one search may make, at any depth.
+const MAX_VALUES: usize = 2_000;
 /// How many values are tried for each member of an object, and for its items in an array.
 const VARIETY: usize = 12;
 
@@ -25,18 +28,21 @@ pub(super) type Values<'a> = Box<dyn Iterator<Item = Value> + 'a>;
 
 pub(super) struct Sampler<'s> {
     schema: &'s Schema,
-    places: Cell<usize>,
+    made: Cell<usize>,
 }
 
 impl<'s> Sampler<'s> {
     pub fn new(schema: &'s Schema) -> Self {
-        Self { schema, places: Cell::new(0) }
+        Self { schema, made: Cell::new(0) }
+    }
+
+    fn spend(&self) -> bool {
+        self.made.replace(self.made.get() + 1) < MAX_VALUES
     }
 
     /// Values that the subschemas at `place` take: the plainest of each case, then the others.
     pub fn at(&self, place: Place, depth: usize) -> Values<'_> {
-        self.places.set(self.places.get() + 1);
-        if depth > MAX_DEPTH || self.places.get() > MAX_PLACES {
+        if depth > MAX_DEPTH || !self.spend() {
             return Box::new(std::iter::empty());
         }
         let pass = move |(skip, take)| {
@@ -68,7 +74,7 @@ impl<'s> Sampler<'s> {
             Kind::Array => self.arrays(case, &limits, depth),
             _ => self.objects(case, &limits, depth),
         };
-        Box::new(made.chain(given).filter(move |value| Kind::of(value) == kind))
+        Box::new(made.chain(given).take_while(|_| self.spend()).filter(move |value| Kind::of(value) == kind))
     }
 
     /// An object with the names that it must have, and with all the others too if `is_full`.
@@ -114,6 +120,7 @@ impl<'s> Sampler<'s> {
     fn objects(&self, case: Rc<Case<'s>>, limits: &Limits<'s>, depth: usize) -> Values<'_> {
         let least = self.object(&case, false, depth);
         let crowds = limits.sizes(&["maxProperties"], MAX_ITEMS);
+        let mentioned = limits.names();
         let first = once(least.clone());
         let others = once_with(move || {
             let full = self.object(&case, true, depth);
@@ -125,8 +132,9 @@ impl<'s> Sampler<'s> {
                     object
                 })
                 .collect();
-            let odd_names = strings::ASSORTED.map(str::to_owned).into_iter().chain(["x".repeat(300)]);
-            let varied = names(&case).into_iter().chain(odd_names).flat_map(move |name| {
+            let odd_names = strings::ASSORTED.map(str::to_owned).into_iter().chain(["x".repeat(LONG)]);
+            let tried: IndexSet<_> = names(&case).into_iter().chain(mentioned).chain(odd_names).collect();
+            let varied = tried.into_iter().flat_map(move |name| {
                 let (case, least, key) = (case.clone(), least.clone(), Key::Named(name.clone()));
                 let values =
                     self.at(case.member(&key), depth + 1).take(if case.may_take(&key) { VARIETY } else { 0 });
@@ -188,7 +196,7 @@ impl<'s> Sampler<'s> {
 
 fn names(case: &Case<'_>) -> Vec<String> {
     let names = case.lenders().into_iter().flat_map(|id| case.graph[id].names());
-    names.collect::<indexmap::IndexSet<_>>().into_iter().map(str::to_owned).collect()
+    names.collect::<IndexSet<_>>().into_iter().map(str::to_owned).collect()
 }
 
 /// Names that the case does not declare, those that fit its `propertyNames` and patterns first.
@@ -221,6 +229,13 @@ impl<'s> Limits<'s> {
         sizes.filter(|size| *size < most).flat_map(|size| [size, size + 1, size.saturating_sub(1)]).collect()
     }
 
+    fn names(&self) -> Vec<String> {
+        let required =
+            self.values("required").filter_map(Value::as_array).flatten().filter_map(Value::as_str);
+        let declared = self.values("properties").filter_map(Value::as_object).flat_map(Map::keys);
+        required.map(str::to_owned).chain(declared.cloned()).collect()
+    }
+
     fn given_values(&self) -> Vec<Value> {
         let lists = self.values("enum").chain(self.values("examples")).filter_map(Value::as_array).flatten();
         lists.chain(self.values("const")).chain(self.values("default")).cloned().collect()
@@ -233,7 +248,8 @@ fn texts(limits: Limits<'_>) -> Values<'_> {
     let plain = formatted.clone().into_iter().chain(["x".to_owned()]);
     let others = once_with(move || {
         let lengths = limits.sizes(&["minLength", "maxLength"], MAX_LENGTH);
-        let short: Vec<_> = lengths.iter().copied().filter(|length| *length <= MAX_ITEMS).collect();
+        let short: Vec<_> =
+            lengths.iter().copied().filter(|length| *length <= MAX_ITEMS).chain([LONG]).collect();
         let matching: Vec<_> =
             limits.texts("pattern").flat_map(|pattern| strings::matching(pattern, &short)).collect();
         let stems: Vec<_> = formatted.into_iter().take(1).chain([String::new(), "-".to_owned()]).collect();

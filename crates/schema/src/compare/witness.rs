@@ -26,6 +26,12 @@ pub(super) enum Found {
     Nothing,
 }
 
+impl Found {
+    pub fn is_here(&self) -> bool {
+        matches!(self, Self::Here(_))
+    }
+}
+
 pub(super) fn search<'s>(doubt: &Doubt<'s>, old: &'s Schema, new: &'s Schema) -> Found {
     let mut found = Found::Nothing;
     // Optional members around the suspect can be what rules out another branch of a union.
