@@ -7,6 +7,7 @@ mod bridging;
 mod chaos;
 mod commands;
 mod contracts;
+mod diff;
 mod reference;
 mod servers;
 mod strictness;

@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, clippy::indexing_slicing, reason = "a test fails by panicking")]
 
 mod closing;
+mod comparing;
 mod explaining;
 mod generate;
 mod repairing;
