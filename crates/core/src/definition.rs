@@ -48,7 +48,10 @@ impl Definition {
     /// Reads a file of definitions: a `tools/list` answer, or any format that `export` writes.
     pub fn parse_list(text: &str) -> Result<Vec<Self>, DefinitionError> {
         let mut entries = Vec::new();
-        flatten(serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(DefinitionError::Json)?, &mut entries)?;
+        flatten(
+            serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(DefinitionError::Json)?,
+            &mut entries,
+        )?;
         let definitions = entries.into_iter().zip(1..).map(|(entry, number)| {
             let mut definition = Self::new(entry).ok_or(DefinitionError::Nameless(number))?;
             // Providers let a function without arguments leave its schema out.

@@ -54,7 +54,8 @@ impl Lock {
 
     /// Reads a lock.
     pub fn parse(text: &str) -> Result<Self, LockError> {
-        let file: File<Value> = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(LockError::Malformed)?;
+        let file: File<Value> =
+            serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(LockError::Malformed)?;
         if file.version != VERSION {
             return Err(LockError::Newer(file.version));
         }

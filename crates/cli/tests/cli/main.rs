@@ -8,6 +8,7 @@ mod chaos;
 mod check;
 mod commands;
 mod contracts;
+mod diff;
 mod locking;
 mod reference;
 mod servers;
