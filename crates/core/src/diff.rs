@@ -45,10 +45,10 @@ pub fn changes(old: &[Definition], new: &[Definition]) -> Vec<Change> {
     changes
 }
 
-/// The ways in which `new` is shown to refuse arguments that `old` takes.
+/// The ways in which a gate with `new` is shown to refuse arguments that `old` takes.
 pub fn input_breaks(old: &Definition, new: &Definition) -> Vec<Change> {
     let mut changes = inputs::changes(old, new);
-    changes.retain(|change| change.severity == Severity::Breaking);
+    changes.retain(|change| change.severity == Severity::Breaking && change.kind != Kind::NullDropped);
     changes
 }
 

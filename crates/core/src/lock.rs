@@ -59,8 +59,10 @@ impl Lock {
         if file.version != VERSION {
             return Err(LockError::Newer(file.version));
         }
-        let servers =
-            BTreeMap::<String, Server>::deserialize(file.servers)?.into_iter().map(|(name, server)| {
+        let servers = BTreeMap::<String, Server>::deserialize(file.servers)
+            .map_err(LockError::Malformed)?
+            .into_iter()
+            .map(|(name, server)| {
                 let tools = server.tools.into_iter().map(Definition::new).collect::<Option<_>>();
                 tools.map(|tools| (name.clone(), tools)).ok_or(LockError::Nameless(name))
             });

@@ -27,7 +27,7 @@ mod wording;
 pub use compare::{Cause, Narrowing};
 pub use edit::Edit;
 pub use fields::{Field, Part};
-pub use outline::Field as Place;
+pub use outline::Summary;
 pub use paths::Step;
 pub use problem::{MAX_PROBLEMS, Problem};
 pub use repair::{Repair, Repaired};

@@ -10,17 +10,16 @@ use crate::graph::{Graph, NodeId, OtherNames};
 /// Shared definitions can multiply the places beyond any use.
 const MAX_FIELDS: usize = 5_000;
 
-/// One place in a value.
+/// What all the subschemas for one place say of it.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Field<'s> {
+pub struct Summary<'s> {
     /// The different descriptions that it has, such as one in each branch of a union.
     pub descriptions: Vec<&'s str>,
     /// The first default that it has.
     pub default: Option<&'s Value>,
     /// The names of the types that it may have, other than null.
     pub types: Vec<&'static str>,
-    /// Whether its types include null.
-    pub is_nullable: bool,
+
     /// Whether some subschema requires it.
     pub is_required: bool,
     /// Whether it is marked `deprecated`.
@@ -29,7 +28,7 @@ pub struct Field<'s> {
 
 impl Schema {
     /// The places that the schema declares, by JSON Pointer, with `*` for any item or other name.
-    pub fn outline(&self) -> IndexMap<String, Field<'_>> {
+    pub fn outline(&self) -> IndexMap<String, Summary<'_>> {
         let mut outline =
             Outline { graph: &self.graph, fields: IndexMap::new(), above: Vec::new(), visits: 0 };
         outline.visit(NodeId::ROOT, "", false);
@@ -39,7 +38,7 @@ impl Schema {
 
 struct Outline<'s> {
     graph: &'s Graph,
-    fields: IndexMap<String, Field<'s>>,
+    fields: IndexMap<String, Summary<'s>>,
     above: Vec<NodeId>,
     visits: usize,
 }
@@ -54,7 +53,7 @@ impl Outline<'_> {
         let mut parts = graph.in_place(head);
         let field = self.fields.entry(path.to_owned()).or_default();
         field.is_required |= is_required;
-        field.is_nullable |= graph.admits(head, jsonschema::JsonType::Null);
+
         let types = graph[head].types.iter().map(|kind| kind.as_str());
         field
             .types

@@ -108,7 +108,8 @@ fn a_server_that_changes_while_running_is_held_to_the_lock() {
         tool("reworded", "Honest.", id()),
         tool("widened", "", id()),
         tool("narrowed", "", id()),
-        tool("removed", "", id())
+        tool("removed", "", id()),
+        tool("unnulled", "", json!({"id": {"type": ["string", "null"]}}))
     ]);
     let sandbox = Sandbox::with_contract(&["--tools", &before.to_string()], "");
     assert_eq!(sandbox.run(&["lock"]).code, 0);
@@ -122,7 +123,8 @@ fn a_server_that_changes_while_running_is_held_to_the_lock() {
         tool("reworded", "A lie.", id()),
         tool("widened", "", wider),
         tool("narrowed", "", narrower),
-        tool("added", "", id())
+        tool("added", "", id()),
+        tool("unnulled", "", json!({"id": {"type": "string", "default": null}}))
     ]);
     client.call("act", json!({"tools": after}));
     for (name, arguments, expected) in [
@@ -130,13 +132,14 @@ fn a_server_that_changes_while_running_is_held_to_the_lock() {
         ("removed", json!({}), "UNAVAILABLE"),
         ("added", json!({}), "UNAVAILABLE"),
         ("reworded", json!({"id": "a"}), "PASSED"),
+        ("unnulled", json!({"id": "a"}), "PASSED"),
         ("widened", json!({"id": "a"}), "PASSED"),
         ("widened", json!({"more": 1}), "INVALID_ARGUMENT"),
     ] {
         let result = client.call(name, arguments);
         assert_eq!(status(&result), expected, "{name}: {}", text(&result));
     }
-    assert_eq!((client.tools(), sandbox.effects().len()), (shown, 3));
+    assert_eq!((client.tools(), sandbox.effects().len()), (shown, 4));
     eventually("its owner is told", || {
         sandbox.run(&["log", "--event", "drift", "--tool", "narrowed"]).out.contains("id")
     });

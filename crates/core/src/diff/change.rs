@@ -72,7 +72,7 @@ pub enum Kind {
     InputChanged,
     /// Leaving an argument out means something else.
     DefaultChanged,
-    /// A null that reached the server is dropped by the gate now.
+    /// A null that was valid is not, and passes only because the gate drops it.
     NullDropped,
     /// Results may be what the old output schema ruled out.
     OutputWidened,

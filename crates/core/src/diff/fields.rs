@@ -3,12 +3,12 @@
 use indexmap::IndexMap;
 use serde_json::Value;
 use stipule_json::{Json, pointer};
-use stipule_schema::{Place as Field, clipped};
+use stipule_schema::{Summary, clipped};
 
 use super::{Change, Kind, Severity, words};
 use crate::Definition;
 
-pub(super) type Outline<'s> = IndexMap<String, Field<'s>>;
+pub(super) type Outline<'s> = IndexMap<String, Summary<'s>>;
 
 /// A pointer's parent, and its last name.
 pub(super) fn split(path: &str) -> (&str, String) {
@@ -26,14 +26,15 @@ pub(super) fn added<'a>(old: &Outline<'_>, new: &'a Outline<'_>) -> Vec<&'a str>
 fn kept<'a>(
     old: &'a Outline<'_>,
     new: &'a Outline<'_>,
-) -> impl Iterator<Item = (&'a str, &'a Field<'a>, &'a Field<'a>)> {
+) -> impl Iterator<Item = (&'a str, &'a Summary<'a>, &'a Summary<'a>)> {
     old.iter().filter_map(|(path, before)| Some((path.as_str(), before, new.get(path)?)))
 }
 
 pub(super) fn defaults(tool: &Definition, old: &Outline<'_>, new: &Outline<'_>) -> Vec<Change> {
     // A default of null is how generators say that there is none.
-    let shown = |field: &Field<'_>| field.default.filter(|default| !default.is_null()).map(Value::to_string);
-    let exact = |field: &Field<'_>| Json::from(field.default.unwrap_or_default()).canonical();
+    let shown =
+        |field: &Summary<'_>| field.default.filter(|default| !default.is_null()).map(Value::to_string);
+    let exact = |field: &Summary<'_>| Json::from(field.default.unwrap_or_default()).canonical();
     // An alias is listed without the default that its new name has.
     let changed =
         kept(old, new).filter(|(_, before, after)| exact(before) != exact(after) && !after.is_deprecated);
@@ -46,24 +47,13 @@ pub(super) fn defaults(tool: &Definition, old: &Outline<'_>, new: &Outline<'_>) 
     changed.map(change).collect()
 }
 
-pub(super) fn dropped_nulls(tool: &Definition, old: &Outline<'_>, new: &Outline<'_>) -> Vec<Change> {
-    let is_dropped = |field: &Field<'_>| {
-        !field.is_nullable && !field.is_required && field.default.is_some_and(Value::is_null)
-    };
-    let message = "the new schema forbids null but gives it as the default: the gate drops it, and a client without the gate may be refused";
-    let dropped = kept(old, new).filter(|(_, before, after)| before.is_nullable && is_dropped(after));
-    dropped
-        .map(|(path, ..)| Change::new(tool, Kind::NullDropped, Severity::Wording, message).at(path))
-        .collect()
-}
-
 pub(super) fn descriptions(
     tool: &Definition,
     subject: &str,
     old: &Outline<'_>,
     new: &Outline<'_>,
 ) -> Vec<Change> {
-    let change = |(path, before, after): (&str, &Field<'_>, &Field<'_>)| {
+    let change = |(path, before, after): (&str, &Summary<'_>, &Summary<'_>)| {
         let [before, after] = [before, after].map(|field| {
             let mut descriptions = field.descriptions.clone();
             descriptions.sort_unstable();

@@ -46,7 +46,7 @@ fn between(tool: &Definition, old: &Schema, new: &Schema) -> Vec<Change> {
     let fresh: Vec<_> = added.into_iter().filter(|path| !is_successor(path) && !is_reported(path)).collect();
     changes.extend(fresh.into_iter().map(|path| addition(tool, path, &after)));
     changes.extend(fields::defaults(tool, &before, &after));
-    changes.extend(fields::dropped_nulls(tool, &before, &after));
+
     changes.extend(fields::descriptions(tool, "its description", &before, &after));
     if is_proved && changes.iter().all(|change| change.kind != Kind::ArgumentAdded) && !new.is_within(old) {
         changes.push(Change::new(
@@ -72,6 +72,7 @@ fn narrowing_change(tool: &Definition, narrowing: Narrowing, successors: &HashMa
         (Cause::Name, Some(_)) => Kind::ArgumentRenamed,
         (Cause::Name, None) => Kind::ArgumentRemoved,
         (Cause::Required, _) => Kind::ArgumentRequired,
+        (Cause::DroppedNull, _) => Kind::NullDropped,
         _ => Kind::InputNarrowed,
     };
     let mut change = Change::narrowed(tool, kind, "the new schema", narrowing);

@@ -41,6 +41,9 @@ fn member<'s>(proof: &mut Proof<'s>, old: &Case<'s>, new: &Case<'s>, key: &Key) 
             let kinds: Vec<_> =
                 Kind::ALL.into_iter().filter(|&kind| !(is_dropped && kind == Kind::Null)).collect();
             doubts = proof.places(&ours, &theirs, &kinds);
+            if is_dropped && old.graph.all_accept(&ours.heads, &Value::Null) {
+                doubts.push(Doubt::new(Cause::DroppedNull, Suspects::Value(Value::Null)));
+            }
         } else if Kind::ALL.iter().any(|&kind| ours.heads.iter().all(|&id| old.graph.leaves_room(id, kind))) {
             let is_declared = old.lenders().into_iter().any(|id| !old.declared(id, key).is_empty());
             let is_named = matches!(key, Key::Named(_)) && (is_declared || old.requires(key));

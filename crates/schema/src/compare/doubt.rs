@@ -22,6 +22,8 @@ pub enum Cause {
     Type(&'static str),
     /// It does not take this value, which the first one lists.
     Value(Value),
+    /// It no longer takes null, but gives it as the default, so the gate drops it.
+    DroppedNull,
     /// It has this keyword, with this value, and nothing in the first one implies it.
     Keyword(String, Value),
     /// The schemas are too intricate here to be compared.
@@ -38,6 +40,7 @@ impl fmt::Display for Cause {
             Self::Required => f.write_str("requires it"),
             Self::Type(plural) => write!(f, "does not take {plural}"),
             Self::Value(value) => write!(f, "does not take {}", short(value)),
+            Self::DroppedNull => f.write_str("does not take null, its own default; only calls through the gate, which drops it, still pass"),
             Self::Keyword(keyword, value) => write!(f, "demands {keyword}: {}", short(value)),
             Self::Intricate => f.write_str("differs in a way that is too intricate to compare"),
         }

@@ -3,10 +3,10 @@
 use std::rc::Rc;
 
 use serde_json::Value;
-use stipule_json::pointer;
+use stipule_json::{Json, pointer};
 
 use super::case::{Case, Key};
-use super::doubt::{Doubt, Suspects, Turn};
+use super::doubt::{Cause, Doubt, Suspects, Turn};
 use super::keywords::reach;
 use super::sample::{Sampler, Values, spare_names};
 use super::strings;
@@ -40,6 +40,12 @@ pub(super) fn search<'s>(doubt: &Doubt<'s>, old: &'s Schema, new: &'s Schema) ->
         let Some(frame) = Frame::new(doubt, &sampler, is_full) else { continue };
         for suspect in suspects(doubt, &sampler, new).take(MAX_SUSPECTS) {
             let value = frame.around(suspect);
+            if doubt.cause == Cause::DroppedNull {
+                let as_sent = Json::from(&value);
+                if old.accepts(&as_sent) && !new.accepts(&as_sent) {
+                    return Found::Here(value);
+                }
+            }
             if !old.lets_through(&value) || new.lets_through(&value) {
                 continue;
             }

@@ -1,6 +1,6 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
-use stipule_schema::{Narrowing, Schema, Strictness};
+use stipule_schema::{Cause, Narrowing, Schema, Strictness};
 
 use crate::{compile, generate};
 
@@ -11,8 +11,13 @@ fn of_argument(schema: &Value) -> Value {
 /// Also checks each witness against both schemas.
 fn narrowings(old: &Schema, new: &Schema) -> Vec<Narrowing> {
     let narrowings = old.narrowings(new);
-    for witness in narrowings.iter().filter_map(|narrowing| narrowing.witness.as_ref()) {
-        assert!(old.lets_through(witness) && !new.lets_through(witness), "{witness}");
+    for Narrowing { cause, witness, .. } in &narrowings {
+        let Some(witness) = witness else { continue };
+        let passes = |schema: &Schema| match cause {
+            Cause::DroppedNull => schema.accepts(&witness.into()),
+            _ => schema.lets_through(witness),
+        };
+        assert!(passes(old) && !passes(new), "{witness}");
     }
     narrowings
 }
@@ -84,7 +89,6 @@ fn widening_is_proved_and_narrowing_is_witnessed() {
         assert!(!paths.is_empty() && paths.iter().all(|path| path.starts_with("/a")), "{wide}: {paths:?}");
     }
 }
-
 #[test]
 fn different_spellings_of_one_schema_are_proved_both_ways() {
     for (one, other) in [
@@ -202,4 +206,15 @@ fn nothing_proved_compatible_has_a_counterexample() {
         proved > pairs / 5 && witnessed > pairs / 10 && tried > pairs * 5,
         "too few pairs were put to the test"
     );
+}
+
+#[test]
+fn a_null_that_passes_only_by_being_dropped_is_a_narrowing_of_its_own() {
+    let taking = |argument| compile(json!({"type": "object", "properties": {"a": argument}}));
+    let nullable = taking(json!({"type": ["string", "null"]}));
+    let dropping = taking(json!({"type": "string", "default": null}));
+    let expected =
+        Narrowing { path: "/a".into(), cause: Cause::DroppedNull, witness: Some(json!({"a": null})) };
+    assert_eq!(narrowings(&nullable, &dropping), [expected]);
+    assert_eq!(narrowings(&dropping, &nullable), []);
 }
