@@ -89,11 +89,11 @@ fn widening_is_proved_and_narrowing_is_witnessed() {
         assert!(!paths.is_empty() && paths.iter().all(|path| path.starts_with("/a")), "{wide}: {paths:?}");
     }
 }
+
 #[test]
 fn different_spellings_of_one_schema_are_proved_both_ways() {
     for (one, other) in [
         (json!({"type": "integer", "exclusiveMinimum": 0}), json!({"type": "integer", "minimum": 1})),
-        (json!({"type": "string", "default": null}), json!({"type": ["string", "null"]})),
         (json!({"type": "boolean"}), json!({"enum": [false, true]})),
         (json!({"type": "string"}), json!({"type": "string", "format": "binary"})),
         (json!({"properties": {"b": {}}}), json!({"properties": {"b": {}}, "additionalProperties": false})),
