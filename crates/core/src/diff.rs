@@ -12,6 +12,7 @@ mod words;
 use foldhash::{HashMap, HashSet};
 
 pub use self::change::{Change, Kind, Severity};
+pub(crate) use self::fields::lapsed_defaults;
 pub use self::interface::interface;
 pub use self::words::Words;
 use crate::Definition;

@@ -13,6 +13,8 @@ pub enum Edit<'a> {
     Patch(&'a str, &'a Value),
     /// Adds an optional argument.
     Offer(&'a str, &'a Value),
+    /// Makes it required.
+    Require(&'a str),
     /// Takes it out.
     Remove(&'a str),
     /// Lets the second name do instead wherever the first is required.
@@ -27,14 +29,22 @@ impl Schema {
         let parts = graph.in_place(NodeId::ROOT);
         let mut document = graph.document.clone();
         for &edit in edits {
-            let (Edit::Patch(name, _) | Edit::Offer(name, _) | Edit::Remove(name) | Edit::StandIn(name, _)) =
-                edit;
+            let (Edit::Patch(name, _)
+            | Edit::Offer(name, _)
+            | Edit::Require(name)
+            | Edit::Remove(name)
+            | Edit::StandIn(name, _)) = edit;
             let is_known = parts.iter().any(|&id| graph[id].names().any(|known| known == name));
             let root = self.effective_root();
             for &id in &parts {
                 let Some(Value::Object(schema)) = document.pointer_mut(&graph[id].pointer) else { continue };
                 let declares = graph[id].properties.contains_key(name);
                 match edit {
+                    Edit::Require(_)
+                        if declares && !graph[id].required.iter().any(|required| required == name) =>
+                    {
+                        require(schema, name)
+                    }
                     Edit::Remove(_) => remove(schema, name),
                     Edit::StandIn(_, other) => require_either(schema, name, other),
                     Edit::Patch(_, patch) | Edit::Offer(_, patch) if declares || id == root => {

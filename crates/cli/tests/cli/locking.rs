@@ -109,6 +109,7 @@ fn a_server_that_changes_while_running_is_held_to_the_lock() {
         tool("widened", "", id()),
         tool("narrowed", "", id()),
         tool("removed", "", id()),
+        tool("bolder", "", json!({"dry": {"default": true}})),
         tool("unnulled", "", json!({"id": {"type": ["string", "null"]}}))
     ]);
     let sandbox = Sandbox::with_contract(&["--tools", &before.to_string()], "");
@@ -124,6 +125,7 @@ fn a_server_that_changes_while_running_is_held_to_the_lock() {
         tool("widened", "", wider),
         tool("narrowed", "", narrower),
         tool("added", "", id()),
+        tool("bolder", "", json!({"dry": {"default": false}})),
         tool("unnulled", "", json!({"id": {"type": "string", "default": null}}))
     ]);
     client.call("act", json!({"tools": after}));
@@ -133,13 +135,15 @@ fn a_server_that_changes_while_running_is_held_to_the_lock() {
         ("added", json!({}), "UNAVAILABLE"),
         ("reworded", json!({"id": "a"}), "PASSED"),
         ("unnulled", json!({"id": "a"}), "PASSED"),
+        ("bolder", json!({}), "INVALID_ARGUMENT"),
+        ("bolder", json!({"dry": true}), "PASSED"),
         ("widened", json!({"id": "a"}), "PASSED"),
         ("widened", json!({"more": 1}), "INVALID_ARGUMENT"),
     ] {
         let result = client.call(name, arguments);
         assert_eq!(status(&result), expected, "{name}: {}", text(&result));
     }
-    assert_eq!((client.tools(), sandbox.effects().len()), (shown, 4));
+    assert_eq!((client.tools(), sandbox.effects().len()), (shown, 5));
     eventually("its owner is told", || {
         sandbox.run(&["log", "--event", "drift", "--tool", "narrowed"]).out.contains("id")
     });

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use stipule_json::pointer;
+use stipule_schema::Edit;
 
-use super::plan::input_schema;
+use super::plan::{edited, input_schema};
 use super::{Catalog, Fault, Plan, ServerTools};
 use crate::contract::Diagnostics;
-use crate::diff::{Change, input_breaks};
+use crate::diff::{Change, input_breaks, lapsed_defaults};
 use crate::{Contract, Definition, Lock, Stage, Status, Verdict};
 
 impl Catalog {
@@ -86,6 +88,15 @@ impl Plan {
             return Err(breaks.iter().map(told).collect::<Vec<_>>().join("; "));
         }
         let schema = input_schema(live)?;
+        // The model and the rules both go by a locked default, so one that the server has dropped must be spelt out.
+        let lapsed = lapsed_defaults(&*input_schema(self.definition())?, &schema);
+        let names = lapsed.iter().map(|path| match &*pointer::steps(path).collect::<Vec<_>>() {
+            [name] => Ok(name.clone()),
+            _ => Err(format!("the default has changed ({path})")),
+        });
+        let names = names.collect::<Result<Vec<_>, _>>()?;
+        let schema =
+            edited(&schema, &names.iter().map(|name| Edit::Require(name)).collect::<Vec<_>>(), false)?;
         self.live = self.levels.last().map(|level| level.mended(&schema)).transpose()?;
         Ok("its input schema has changed; a call must pass both the locked and the live one".to_owned())
     }

@@ -85,7 +85,11 @@ impl Level {
     }
 }
 
-fn edited(schema: &Arc<Schema>, edits: &[Edit<'_>], close_root: bool) -> Result<Arc<Schema>, String> {
+pub(super) fn edited(
+    schema: &Arc<Schema>,
+    edits: &[Edit<'_>],
+    close_root: bool,
+) -> Result<Arc<Schema>, String> {
     if edits.is_empty() && !close_root {
         return Ok(Arc::clone(schema));
     }

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde_json::Value;
 use stipule_json::{Json, pointer};
-use stipule_schema::{Summary, clipped};
+use stipule_schema::{Schema, Summary, clipped};
 
 use super::{Change, Kind, Severity, words};
 use crate::Definition;
@@ -30,18 +30,32 @@ fn kept<'a>(
     old.iter().filter_map(|(path, before)| Some((path.as_str(), before, new.get(path)?)))
 }
 
-pub(super) fn defaults(tool: &Definition, old: &Outline<'_>, new: &Outline<'_>) -> Vec<Change> {
-    // A default of null is how generators say that there is none.
-    let shown =
-        |field: &Summary<'_>| field.default.filter(|default| !default.is_null()).map(Value::to_string);
+/// A default of null is how generators say that there is none.
+fn default_of<'s>(field: &Summary<'s>) -> Option<&'s Value> {
+    field.default.filter(|default| !default.is_null())
+}
+
+fn has_other_default((_, before, after): &(&str, &Summary<'_>, &Summary<'_>)) -> bool {
     let exact = |field: &Summary<'_>| Json::from(field.default.unwrap_or_default()).canonical();
+    exact(before) != exact(after)
+}
+
+/// The paths at which `old` gave a default that `new` does not.
+pub(crate) fn lapsed_defaults(old: &Schema, new: &Schema) -> Vec<String> {
+    let (old, new) = (old.outline(), new.outline());
+    let lapsed =
+        kept(&old, &new).filter(has_other_default).filter(|(_, before, _)| default_of(before).is_some());
+    lapsed.map(|(path, ..)| path.to_owned()).collect()
+}
+
+pub(super) fn defaults(tool: &Definition, old: &Outline<'_>, new: &Outline<'_>) -> Vec<Change> {
     // An alias is listed without the default that its new name has.
-    let changed =
-        kept(old, new).filter(|(_, before, after)| exact(before) != exact(after) && !after.is_deprecated);
+    let changed = kept(old, new).filter(has_other_default).filter(|(.., after)| !after.is_deprecated);
+    let shown = |field| {
+        default_of(field).map_or("none".into(), |default| clipped(&default.to_string(), 200).into_owned())
+    };
     let change = |(path, before, after)| {
-        let [before, after] =
-            [before, after].map(|field| clipped(&shown(field).unwrap_or("none".into()), 200).into_owned());
-        let message = format!("the default was {before} and is {after} now");
+        let message = format!("the default was {} and is {} now", shown(before), shown(after));
         Change::new(tool, Kind::DefaultChanged, Severity::Wording, message).at(path)
     };
     changed.map(change).collect()
