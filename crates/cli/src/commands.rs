@@ -32,7 +32,7 @@ pub enum Command {
     /// Write a starting contract and its lock, from a command, a URL or a client's configuration
     Init(init::Init),
     /// Record the servers' definitions, which are then the only ones that a model sees
-    Lock,
+    Lock(crate::project::Target),
     /// Show what changed between two versions of the tools, and what that breaks
     Diff(diff::Diff),
     /// Lint the contract and its tools, and find stale names and invalid calls in prompts
@@ -81,7 +81,7 @@ impl Command {
             Self::Call(call) => call.run(options).await,
             Self::Demo => demo::run().await,
             Self::Init(init) => init.run(options).await,
-            Self::Lock => lock::run(options).await,
+            Self::Lock(target) => lock::run(options, &target).await,
             Self::DemoServer => demo::serve(),
             Self::Schema { format } => {
                 let schema = if format == "tests" {

@@ -4,13 +4,14 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use etcetera::BaseStrategy;
 use stipule::{Catalog, Contract, Definition, Gate, ServerTools, Store, StoreError, TaskId};
 use stipule_core::Lock;
 use stipule_core::contract::Address;
 use stipule_core::contract::file::{Protocol, Scalar};
 use stipule_gateway::{Gateway, ServerSpec, Settings, StartError};
+use stipule_json::Raw;
 use stipule_mcp::{Era, Launch, Location, Remote};
 
 use crate::secrets::{is_secret_name, looks_secret};
@@ -18,6 +19,8 @@ use crate::secrets::{is_secret_name, looks_secret};
 pub const DEFAULT_CONTRACT: &str = "stipule.yaml";
 /// Names the state of gateways that have no contract file.
 const DEFAULT_STATE_NAME: &str = "default";
+
+const NO_SERVERS: &str = "the contract has no servers; add one, or give a command after `--`";
 
 /// Options that every command takes.
 #[derive(clap::Args)]
@@ -107,6 +110,13 @@ impl Project {
     /// The contract that the options name.
     pub fn open(options: &Options) -> Result<Self> {
         Self::with_target(options, &Target::default(), |_| {})
+    }
+
+    /// The same, with `target` in place of its server.
+    pub fn with_contract(options: &Options, target: &Target) -> Result<Self> {
+        let contract =
+            options.contract.clone().or_else(|| target.is_given().then(|| DEFAULT_CONTRACT.into()));
+        Self::with_target(&Options { contract, state: None, json: options.json }, target, |_| {})
     }
 
     /// The contract at `path`.
@@ -215,15 +225,35 @@ impl Project {
             .or_else(|| std::env::var(name).ok())
     }
 
-    /// The variables that its servers are given and that may be secret, with their values.
-    pub fn secrets(&self) -> Vec<(String, String)> {
+    /// The lock for these tools, unless a server has put one of its own secrets in a definition.
+    pub fn lock_of(&self, servers: &[ServerTools]) -> Result<Lock> {
+        let lock = Lock::of(servers);
+        let text = lock.render();
+        let is_shown = |value: &str| text.contains(Raw::of(value).json().trim_matches('"'));
+        match self.secrets().into_iter().find(|(_, value)| is_shown(value)) {
+            Some((name, _)) => bail!(
+                "a server shows the value of `{name}` in a tool's definition, which is therefore neither stored nor printed"
+            ),
+            None => Ok(lock),
+        }
+    }
+
+    /// The variables and headers that its servers are given and that may be secret, with their values.
+    fn secrets(&self) -> Vec<(String, String)> {
         let used = std::cell::RefCell::new(Vec::new());
-        let _ = self.contract.addresses(|name| {
+        let addresses = self.contract.addresses(|name| {
             self.variable(name).inspect(|value| used.borrow_mut().push((name.to_owned(), value.clone())))
         });
+        let given = addresses.into_iter().flatten().flatten().flat_map(|address| match address {
+            Address::Command { env: pairs, .. } | Address::Url { headers: pairs, .. } => pairs,
+        });
+        // Without a scheme such as `Bearer`.
+        let given =
+            given.map(|(name, value)| (name, value.rsplit(' ').next().unwrap_or_default().to_owned()));
         // A short one would turn up in any text by chance.
         used.into_inner()
             .into_iter()
+            .chain(given)
             .filter(|(name, value)| value.len() >= 8 && (is_secret_name(name) || looks_secret(value)))
             .collect()
     }
@@ -290,7 +320,7 @@ impl Project {
         let (_, on_its_own) = Catalog::compile(Arc::clone(&self.contract), &unanswered);
         if unanswered.is_empty() {
             self.contract.document.report([])?;
-            bail!("the contract has no servers; add one, or give a command after `--`");
+            bail!(NO_SERVERS);
         }
         let gateway =
             Gateway::start(Settings { gate, servers: self.servers()?, approve_in_client, unnamed_task });
@@ -304,6 +334,7 @@ impl Project {
     pub async fn live_tools(&self) -> Result<Vec<ServerTools>> {
         let gate = Gate::builder(Contract::default(), Store::memory()).build();
         let servers = self.servers()?;
+        ensure!(!servers.is_empty(), NO_SERVERS);
         let gateway = Gateway::start(Settings {
             gate,
             servers,

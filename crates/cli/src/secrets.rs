@@ -22,7 +22,7 @@ pub fn is_secret_name(name: &str) -> bool {
         "credentials",
         "cookie",
     ];
-    const WORDS: [&str; 12] = [
+    const WORDS: [&str; 13] = [
         "auth",
         "authorization",
         "bearer",
@@ -35,6 +35,7 @@ pub fn is_secret_name(name: &str) -> bool {
         "session",
         "sig",
         "signature",
+        "webhook",
     ];
     stipule_schema::words(name)
         .iter()
@@ -44,7 +45,7 @@ pub fn is_secret_name(name: &str) -> bool {
 /// Whether text gives itself away as holding a secret, whatever it is called.
 pub fn looks_secret(text: &str) -> bool {
     static TELLTALE: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        Regex::new(r"://[^/\s]*@|\b(?:Bearer|Basic) +[^\s$]|\b(?:sk|rk|fc|gh[pousr]|github_pat|glpat|xox[a-z]|ntn|hf)[-_]\w{2}|-----BEGIN").ok()
+        Regex::new(r"://[^/\s]*@|[^:/\s]:[^:/\s]+@|://hooks\.|/webhooks?/|\b(?:Bearer|Basic) +[^\s$]|\b(?:sk|rk|fc|gh[pousr]|github_pat|glpat|xox[a-z]|ntn|hf)[-_]\w{2}|-----BEGIN").ok()
     });
     static ASSIGNMENT: LazyLock<Option<Regex>> =
         LazyLock::new(|| Regex::new(r#"([\w-]+)"?\s*[=:]\s*"?[^\s"$/]"#).ok());
@@ -76,13 +77,15 @@ mod tests {
         }
         let secret = [
             "postgres://u:p@db/x",
+            "u:p@tcp(db)/x",
+            "https://hooks.example.com/T0/abc",
             "https://example.com/mcp?api_key=abc",
             "--token=abc",
             "Authorization: Bearer abc",
             "sk-ab12",
             "a1b2c3d4e5f6a7b8c9d0e1",
         ];
-        assert_eq!(secret.map(looks_secret), [true; 6]);
+        assert_eq!(secret.map(looks_secret), [true; 8]);
         let plain = [
             "@modelcontextprotocol/server-filesystem@2026.8.31",
             "/tmp/a1b2c3d4e5f6a7b8c9d0e1",

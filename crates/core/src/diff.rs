@@ -13,7 +13,7 @@ use foldhash::{HashMap, HashSet};
 
 pub use self::change::{Change, Kind, Severity};
 pub(crate) use self::fields::lapsed_defaults;
-pub use self::interface::interface;
+pub use self::interface::interfaces;
 pub use self::words::Words;
 use crate::Definition;
 

@@ -7,6 +7,7 @@ mod admit;
 mod approval;
 mod bind;
 mod claims;
+mod dry_run;
 mod evidence;
 mod provenance;
 mod reconcile;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use stipule_json::{Object, Raw};
 
 pub use self::admit::{Admission, Request};
+use self::bind::StandIn;
 use self::claims::Claim;
 pub use self::reconcile::Inquiry;
 use crate::catalog::Level;
@@ -153,6 +155,7 @@ struct Dispatch<'a, 's> {
     changes: Vec<(String, Option<String>)>,
     /// The identity of the arguments as they will be sent.
     identity: String,
+    stand_ins: Vec<StandIn>,
     /// What `mode: observe` let through.
     observed: Vec<Verdict>,
 }
@@ -278,6 +281,7 @@ impl<'a, 's> Dispatch<'a, 's> {
             locks: Vec::new(),
             changes: Vec::new(),
             identity: String::new(),
+            stand_ins: Vec::new(),
             observed: Vec::new(),
         };
         let outcome = dispatch.steps();

@@ -12,7 +12,7 @@ use crate::contract::file::{Effect, Repeat};
 use crate::dispatch::{Call, Ticket};
 use crate::state::tokens::Tokens;
 use crate::state::writes::{self, Done, Fate};
-use crate::state::{OpenWrite, StartAgain, Txn, facts, keys};
+use crate::state::{Fact, OpenWrite, StartAgain, Txn, facts, keys};
 use crate::time::MINUTE;
 use crate::{Answer, Entry, Event, Problem, Stage, Status, Time, ToolResult, Verdict};
 
@@ -138,7 +138,7 @@ impl Judgement {
         }
         let in_time = ticket.write.as_ref().is_none_or(|write| self.close(txn, write, ticket.is_open));
         if let Some(write) = ticket.write.as_ref().filter(|_| presumes && in_time) {
-            writes::presume(txn, write, None);
+            writes::presume(txn, write, |fact| Fact { is_doubtful: true, ..fact });
         }
         if in_time {
             findings.facts.iter().for_each(|fact| facts::establish(txn, session.key(), fact));
@@ -188,7 +188,7 @@ impl Judgement {
                     txn.value::<Done>(claim).is_none_or(|done| Some(done.receipt) == write.repeat_of)
                 };
                 writes::record_done(txn, write, Some(&self.answer), is_free);
-                writes::presume(txn, write, Some(0));
+                writes::presume(txn, write, |fact| Fact { seen: Some(0), ..fact });
                 txn.make_durable();
                 txn.journal(|| Entry {
                     detail: Some("the write did happen".to_owned()),
@@ -207,10 +207,6 @@ impl Call {
         let is_resend = ticket.write.as_ref().is_some_and(|write| write.fence > 0);
         let mut judgement = match outcome {
             Outcome::Answered(result) => self.read_result(ticket, result, meaning::Source::Tool, now),
-            // Turning a second attempt away says nothing about the first.
-            Outcome::Rejected(_) | Outcome::NotRun { .. } | Outcome::Suspended if is_resend => {
-                self.lost(ticket, "It could not be sent again.")
-            }
             Outcome::Rejected(message) => {
                 self.read_result(ticket, ToolResult::from_error(&message), meaning::Source::Rejection, now)
             }
@@ -230,6 +226,12 @@ impl Call {
             },
             Outcome::Lost(reason) => self.lost(ticket, &reason),
         };
+        // That a second attempt did nothing says nothing about the first.
+        if is_resend && matches!(judgement.effected, Effected::No | Effected::NotBegun) {
+            let shown = judgement.answer.result.shown();
+            judgement = self
+                .lost(ticket, &format!("sending it again failed. {}", stipule_schema::clipped(&shown, 2000)));
+        }
         let status = judgement.answer.status();
         if status.is_error() && self.plan.effect() == Effect::Read {
             judgement.findings.withdraw_unconfirmed(self, ticket);

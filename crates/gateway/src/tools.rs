@@ -138,6 +138,8 @@ impl Gateway {
         let tools = match upstream.list("tools/list", "tools", None).await {
             Ok(tools) => tools,
             Err(_) if !info.offers("tools") => Vec::new(),
+            // It has been stopped, or is reported as down.
+            Err(_) if upstream.info_now().is_none() => return None,
             Err(reason) => {
                 tracing::warn!("server `{}` did not list its tools: {reason}", upstream.name());
                 return None;

@@ -13,15 +13,15 @@ use stipule::{Clock, Time};
 use stipule_core::diff::{self, Change, Kind};
 
 use self::sides::{Comparison, Pair};
-use crate::project::{Options, Project};
+use crate::project::{Options, Project, Target};
 use crate::{Report, terminal};
 
 #[derive(clap::Args)]
 pub struct Diff {
-    /// A lock, a file of definitions, or a contract [default: the contract's lock]
-    #[arg(requires = "new")]
+    /// A lock, a file of definitions, or a contract. With no files, the contract's lock is compared with the live servers
+    #[arg(requires = "new", conflicts_with_all = ["url", "command"])]
     old: Option<PathBuf>,
-    /// The same for the later version [default: the live servers]
+    /// The same for the later version
     new: Option<PathBuf>,
     /// How to print the changes
     #[arg(long, value_enum, default_value_t)]
@@ -29,6 +29,8 @@ pub struct Diff {
     /// The time at which aliases are judged [default: now]
     #[arg(long, value_name = "TIME")]
     now: Option<Time>,
+    #[command(flatten)]
+    target: Target,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -68,7 +70,7 @@ impl Diff {
         let now = self.now.unwrap_or_else(|| Clock::default().now());
         let Comparison { pairs, file } = match self.old.zip(self.new) {
             Some((old, new)) => Comparison::of_files(&old, &new, now)?,
-            None => Comparison::with_live_servers(&Project::open(options)?).await?,
+            None => Comparison::with_live_servers(&Project::with_contract(options, &self.target)?).await?,
         };
         let entries: Vec<Entry> = pairs.iter().flat_map(|pair| entries(pair, now)).collect();
         match if options.json { Format::Json } else { self.format } {

@@ -59,8 +59,7 @@ impl Init {
         if entries.is_empty() {
             bail!("no server listed its tools, so nothing was written");
         }
-        let (contract, lock) =
-            (draft::contract(&entries, &servers), super::lock::render(&project, &servers)?);
+        let (contract, lock) = (draft::contract(&entries, &servers), project.lock_of(&servers)?.render());
         create(&path, &contract)?;
         create(&lock_path, &lock).inspect_err(|_| _ = std::fs::remove_file(&path))?;
 

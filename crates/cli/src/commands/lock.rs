@@ -4,15 +4,14 @@ use std::io::Write;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use stipule::{Catalog, ServerTools};
-use stipule_core::Lock;
+use stipule::Catalog;
 
 use crate::Report;
-use crate::project::{Options, Project};
+use crate::project::{Options, Project, Target};
 use crate::terminal::{self, counted, inert};
 
-pub async fn run(options: &Options) -> Result<Report> {
-    let project = Project::open(options)?;
+pub async fn run(options: &Options, target: &Target) -> Result<Report> {
+    let project = Project::with_contract(options, target)?;
     project.contract.document.report([])?;
     let servers = project.live_tools().await?;
     if let Some(silent) = servers.iter().find(|server| server.tools.is_none()) {
@@ -25,7 +24,8 @@ pub async fn run(options: &Options) -> Result<Report> {
         }
         before => before.ok().flatten().map(|lock| lock.render()),
     };
-    let (path, text) = (project.lock_path().context("there is no contract")?, render(&project, &servers)?);
+    let (path, text) =
+        (project.lock_path().context("there is no contract")?, project.lock_of(&servers)?.render());
     let changed = before.as_ref() != Some(&text);
     if changed {
         // A gateway that starts meanwhile must not read half a lock.
@@ -57,19 +57,4 @@ pub async fn run(options: &Options) -> Result<Report> {
             })
             .is_err(),
     ))
-}
-
-/// The lock's text, unless a server has put one of its own secrets in a definition.
-pub fn render(project: &Project, servers: &[ServerTools]) -> Result<String> {
-    let text = Lock::of(servers).render();
-    match project
-        .secrets()
-        .into_iter()
-        .find(|(_, value)| text.contains(stipule_json::Raw::of(value).json().trim_matches('"')))
-    {
-        Some((variable, _)) => {
-            bail!("a server shows the value of `{variable}` in a tool's definition, so no lock was written")
-        }
-        None => Ok(text),
-    }
 }

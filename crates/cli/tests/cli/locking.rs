@@ -79,8 +79,8 @@ fn init_reads_a_clients_file_and_writes_no_secret() {
 #[test]
 fn a_lock_ignores_order_and_is_kept_when_it_cannot_be_refreshed() {
     let mut sandbox = Sandbox::new();
-    sandbox.write("stipule.yaml", &format!("version: 1\nservers: {{a: {{command: [{}, --tools, '${{TOOLS}}'], env: {{KEY: '${{A_TOKEN}}'}}}}}}", fixture()));
-    sandbox.env.push(("A_TOKEN".to_owned(), "hunter2-hunter2".to_owned()));
+    sandbox.write("stipule.yaml", &format!("version: 1\nservers: {{a: {{command: [{}, --tools, '${{TOOLS}}'], env: {{KEY: '${{PLAIN}}'}}}}}}", fixture()));
+    sandbox.env.push(("PLAIN".to_owned(), "hunter2-hunter2".to_owned()));
     let mut lock = |tools: &str| {
         sandbox.env.push(("TOOLS".to_owned(), tools.to_owned()));
         (sandbox.run(&["lock"]).code, sandbox.read("stipule.lock"))
@@ -97,6 +97,58 @@ fn a_lock_ignores_order_and_is_kept_when_it_cannot_be_refreshed() {
 
     sandbox.write("stipule.lock", r#"{"version": 2, "servers": []}"#);
     assert!(sandbox.run(&["run"]).err.contains("format 2"));
+}
+
+#[test]
+fn a_contract_with_no_server_is_locked_to_a_command() {
+    let sandbox = Sandbox::new();
+    sandbox.write("stipule.yaml", "version: 1");
+    assert_eq!(sandbox.run(&["lock"]).code, 2);
+    for words in [&["lock"][..], &["diff"], &["call", "-c", "stipule.yaml", "act"]] {
+        let ran = sandbox.run(&[words, &["--", &fixture()]].concat());
+        assert_eq!(ran.code, 0, "{}{}", ran.out, ran.err);
+    }
+}
+
+#[test]
+fn init_keeps_the_name_before_a_secret_in_one_word() {
+    let sandbox = Sandbox::new();
+    let wrapped = ["init", "--", "env", "DB_PASSWORD=hunter2", "LEVEL=debug", &fixture()].map(str::to_owned);
+    assert_eq!(sandbox.run(&wrapped).code, 0);
+    let contract = sandbox.read("stipule.yaml");
+    assert!(
+        contract.contains("DB_PASSWORD=${FIXTURE_DB_PASSWORD}") && contract.contains("LEVEL=debug"),
+        "{contract}"
+    );
+}
+
+#[test]
+fn a_renamed_tool_remembers_what_it_has_done() {
+    let sandbox = Sandbox::new();
+    let call = |tool: &str, was: &str| {
+        let server = sandbox.server(&["--tools", &crate::support::open_tools(&[tool])]);
+        sandbox.write("stipule.yaml", &format!("version: 1\nservers: {{a: {server}}}\ntools: {{{tool}: {{effect: write, key: args.id, {was}}}}}"));
+        status(&sandbox.client(LEGACY).call(tool, json!({"id": 1}))).to_owned()
+    };
+    assert_eq!([call("refund", ""), call("refund_order", "was: {name: refund}")], ["OK", "ALREADY_DONE"]);
+}
+
+#[test]
+fn ending_an_alias_early_is_a_break() {
+    let sandbox = Sandbox::new();
+    sandbox.write("tools.json", &json!([tool("get", "", json!({"id": {}}))]).to_string());
+    for (file, until) in [("short.yaml", "2998-01-01"), ("long.yaml", "2999-01-01")] {
+        let rules = format!("{{effect: read, args: {{id: {{was: {{name: key, until: {until}}}}}}}}}");
+        sandbox.write(
+            file,
+            &format!("version: 1\nservers: {{a: {{definitions: tools.json}}}}\ntools: {{get: {rules}}}"),
+        );
+    }
+    assert_eq!(
+        [["long.yaml", "short.yaml"], ["short.yaml", "long.yaml"]]
+            .map(|[old, new]| sandbox.run(&["diff", old, new]).code),
+        [1, 0]
+    );
 }
 
 #[test]

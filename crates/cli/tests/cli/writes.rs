@@ -13,7 +13,7 @@ tools:
     effect: write
     requires: {doc: args.id}
     changes: {doc: args.id}
-  send: {effect: write}
+  send: {effect: write, result: {errors: [{when: is_error, status: TOOL_ERROR}]}}
   slow: {effect: write, timeout: 200ms}
   flaky: {effect: read, timeout: 100ms, retries: 2}
   book:

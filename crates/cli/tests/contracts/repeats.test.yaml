@@ -105,3 +105,11 @@ tests:
       - approve: true
       - {call: pay, args: {amount: 30}}
       - {call: pay, args: {amount: 180}, expect: {status: FAILED_PRECONDITION, text: budget}}
+
+  - name: a repeat of an open call from another task finds it done
+    steps:
+      - {call: send, args: {to: a}, lost: true, expect: OUTCOME_UNKNOWN}
+      - {call: send, args: {to: a}, task: other, expect: OUTCOME_UNKNOWN}
+      - resolve: done
+      - {call: send, args: {to: a}, task: other, expect: ALREADY_DONE}
+      - {call: send, args: {to: a}, task: third}

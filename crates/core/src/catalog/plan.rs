@@ -75,6 +75,13 @@ impl Level {
         edited(schema, &mends.map(|(name, patch)| Edit::Patch(name, patch)).collect::<Vec<_>>(), false)
     }
 
+    /// Its name, then its old ones, under which earlier calls may be on record.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(&self.name)
+            .chain(self.rules.old_names.iter().map(|alias| &alias.old))
+            .map(String::as_str)
+    }
+
     /// Whether the arguments may leave this level other than as they came.
     pub fn rewrites(&self) -> bool {
         !self.rules.binds.is_empty() || !self.rules.patches.is_empty()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use stipule_json::{Json, Raw, Text, pointer};
 use stipule_schema::Problem;
 
-use super::{Call, Force, Input, REPEAT_OF};
+use super::{Call, Force, Input, REPEAT_OF, StandIn};
 use crate::catalog::Level;
 use crate::contract::file::{Mode, Repeat};
 use crate::contract::rules::Alias;
@@ -77,11 +77,7 @@ impl Call {
         Ok(match admitted {
             Ok(((arguments, top, repeat_of), plan)) => {
                 let program_key = request.key.map(str::to_owned);
-                // If it cannot be told, it is a write.
-                let read_when = plan.rules().next().and_then(|rules| rules.read_when.as_ref());
-                let dry_run = read_when
-                    .filter(|rule| rule.expr.holds(&top.scope).unwrap_or(false))
-                    .map(|rule| rule.id.clone());
+                let dry_run = super::dry_run::rule(&plan, &arguments);
                 Admission::Admitted(Self {
                     catalog,
                     plan,
@@ -262,8 +258,7 @@ pub(super) fn schema_rule(tool: &str) -> RuleId {
 }
 
 impl Input {
-    /// `volatile` names the arguments that differ between attempts at one call.
-    pub(super) fn new(level: &Level, mut tree: Json<'_>, identify: bool, volatile: &[&str]) -> Self {
+    pub(super) fn new(level: &Level, mut tree: Json<'_>, identify: bool, stand_ins: &[StandIn]) -> Self {
         let mut input = Self::default();
         let is_read = level.rules.reads.variable("args");
         if is_read || identify {
@@ -273,15 +268,15 @@ impl Input {
             input.scope.set_tree("args", &tree);
         }
         if identify {
-            input.identity = identity(tree, volatile);
+            input.identity = identity(tree, stand_ins);
         }
         input
     }
 }
 
-pub(super) fn identity(mut tree: Json<'_>, volatile: &[&str]) -> String {
-    for name in volatile {
-        tree.remove(name);
+pub(super) fn identity(mut tree: Json<'_>, stand_ins: &[StandIn]) -> String {
+    for StandIn { argument, inputs } in stand_ins {
+        tree.set(argument.clone(), Json::String(inputs.clone().into()));
     }
     crate::digest::digest(&[&tree.canonical()])
 }

@@ -7,8 +7,37 @@ use super::evidence::lacks_evidence;
 use super::{Dispatch, Flow, Force, Input, Stop, unevaluable};
 use crate::catalog::Level;
 use crate::contract::rules::Bind;
+use crate::digest::digest;
 use crate::expr::Scope;
 use crate::{Binding, Stage, Status, Verdict};
+
+/// Takes the place of a bound argument that differs between attempts at one call, in that call's identity.
+pub(super) struct StandIn {
+    pub argument: String,
+    /// A digest of what its expression reads, other than the time and the attempt.
+    pub inputs: String,
+}
+
+impl StandIn {
+    fn new(bind: &Bind, scope: &Scope) -> Self {
+        let steady =
+            bind.rule.expr.references().iter().filter(|read| !matches!(&*read.variable, "now" | "call"));
+        let inputs = steady.map(|read| {
+            let variable = scope.json(&read.variable).unwrap_or(Raw::NULL);
+            let whole = variable.tree().unwrap_or_default();
+            read.path
+                .iter()
+                .try_fold(&whole, |value, name| value.get(name))
+                .map(Json::canonical)
+                .unwrap_or_default()
+        });
+        let inputs: Vec<String> = inputs.collect();
+        Self {
+            argument: bind.argument.clone(),
+            inputs: digest(&inputs.iter().map(String::as_str).collect::<Vec<_>>()),
+        }
+    }
+}
 
 impl Dispatch<'_, '_> {
     /// Makes `level`'s changes to the ticket's arguments, and gives the view of what lies below it.
@@ -60,14 +89,11 @@ impl Dispatch<'_, '_> {
     }
 
     fn view(&self, below: Option<&Level>, tree: Json<'_>, identify: bool) -> Input {
-        let binds = self.call.plan.rules().flat_map(|rules| &rules.binds);
-        let volatile: Vec<&str> =
-            binds.filter(|bind| bind.is_volatile()).map(|bind| bind.argument.as_str()).collect();
         match below {
-            Some(below) => Input::new(below, tree, identify, &volatile),
+            Some(below) => Input::new(below, tree, identify, &self.stand_ins),
             None => Input {
                 scope: Scope::default(),
-                identity: if identify { identity(tree, &volatile) } else { String::new() },
+                identity: if identify { identity(tree, &self.stand_ins) } else { String::new() },
             },
         }
     }
@@ -94,6 +120,7 @@ impl Dispatch<'_, '_> {
             sources: sources.collect(),
         });
         self.ticket.applied.push(bind.rule.id.clone());
+        self.stand_ins.extend(bind.is_volatile().then(|| StandIn::new(bind, scope)));
         Ok(Some(value))
     }
 

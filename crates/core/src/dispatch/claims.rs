@@ -52,23 +52,31 @@ impl Dispatch<'_, '_> {
         if !call.is_once() {
             return Ok(());
         }
-        let (caller, first) = (call.session.caller.id.as_str(), self.claims.len());
+        let first = self.claims.len();
+        level.names().try_for_each(|name| self.claim_as(name, level, depth, input))?;
+        (first..self.claims.len()).try_for_each(|index| self.compare(index, true))
+    }
+
+    fn claim_as(&mut self, name: &str, level: &Level, depth: usize, input: &Input) -> Flow {
+        let (call, caller) = (self.call, self.call.session.caller.id.as_str());
         if let (0, Some(key)) = (depth, &call.program_key) {
             // Gateways with no contract share one state, and their servers may share a tool's name.
             let server = if call.plan.has_contract { "" } else { &call.plan.fingerprint };
             self.claims.push(Claim::new(
                 Sameness::ProgramKey,
-                keys::done(&["program", caller, server, &level.name, key]),
+                keys::done(&["program", caller, server, name, key]),
                 Some(DAY),
             ));
         }
         match &level.rules.key {
-            Some(rule) if !needs_evidence(level, &rule.expr) => self.claim_key(level, rule, &input.scope)?,
+            Some(rule) if !needs_evidence(level, &rule.expr) => {
+                self.claim_key(name, level, rule, &input.scope)?
+            }
             None if call.program_key.is_none()
                 && call.plan.levels.iter().skip(depth).all(|level| level.rules.key.is_none()) =>
             {
                 let task = call.session.task.name().map_or(["shared", ""], |name| ["named", name]);
-                let same = ["arguments", caller, &level.name, &input.identity];
+                let same = ["arguments", caller, name, &input.identity];
                 let window = call.plan.rules().skip(depth).find_map(|rules| rules.window).unwrap_or(HOUR);
                 let claim =
                     Claim::new(Sameness::Arguments, keys::done(&[&same[..], &task].concat()), Some(window));
@@ -77,17 +85,15 @@ impl Dispatch<'_, '_> {
             }
             _ => {}
         }
-        (first..self.claims.len()).try_for_each(|index| self.compare(index, true))
+        Ok(())
     }
 
-    fn claim_key(&mut self, level: &Level, rule: &Rule, scope: &Scope) -> Flow {
+    fn claim_key(&mut self, name: &str, level: &Level, rule: &Rule, scope: &Scope) -> Flow {
         match rule.expr.keys(scope) {
             // A list is one key with several parts.
             Ok(parts) => {
-                let parts: Vec<&str> = ["key", &level.name]
-                    .into_iter()
-                    .chain(parts.as_slice().iter().map(String::as_str))
-                    .collect();
+                let parts: Vec<&str> =
+                    ["key", name].into_iter().chain(parts.as_slice().iter().map(String::as_str)).collect();
                 let sameness = Sameness::ContractKey(rule.id.clone());
                 self.claims.push(Claim::new(sameness, keys::done(&parts), level.rules.window));
                 Ok(())
@@ -103,7 +109,7 @@ impl Dispatch<'_, '_> {
             call.plan.levels.iter().zip(self.ticket.scopes.clone()).filter(|_| call.is_once())
         {
             if let Some(rule) = level.rules.key.as_ref().filter(|rule| needs_evidence(level, &rule.expr)) {
-                self.claim_key(level, rule, &scope)?;
+                level.names().try_for_each(|name| self.claim_key(name, level, rule, &scope))?;
             }
         }
         let mut latest: Option<Done> = None;
@@ -161,7 +167,13 @@ impl Dispatch<'_, '_> {
             return self.stop(verdict.advising("Use a new key for a new call.").into());
         }
         match (open, done) {
-            (Some(open), _) => self.yield_to(open, is_own && is_same, !is_own),
+            (Some(mut open), _) => {
+                // A repeat from another task must find it done as well, though finished calls do not match across tasks.
+                if claim.by == Sameness::Arguments && self.force == Force::Contract {
+                    writes::join(self.txn, &mut open, &claim.record, claim.window);
+                }
+                self.yield_to(open, is_own && is_same, !is_own)
+            }
             // A receipt that has not been spent is judged once every level's is known.
             (_, Some(done))
                 if claim.by == Sameness::Arguments

@@ -114,7 +114,8 @@ impl Dispatch<'_, '_> {
             for standing in facts::of_kind(self.txn, self.call.session.key(), name)? {
                 match standing {
                     Standing::Held(write, _) => self.yield_to(write, false, false)?,
-                    other => live.extend(other.into_live()),
+                    Standing::Live(fact) | Standing::Doubtful(fact) => live.push(fact),
+                    Standing::Stale(..) | Standing::Missing => {}
                 }
             }
             kinds.push((name.as_str().into(), facts::by_key(live)));

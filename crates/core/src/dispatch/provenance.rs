@@ -37,10 +37,10 @@ impl Dispatch<'_, '_> {
     fn has_seen(&mut self, rule: &Provenance, value: &str, heard: &mut Heard) -> bool {
         let (session, txn) = (&self.call.session, &mut *self.txn);
         let task = session.key();
-        rule.facts
-            .iter()
-            .any(|fact| txn.value::<Fact>(&keys::fact(task, fact, value)).is_some_and(|fact| !fact.by_error))
-            || (rule.user && txn.value::<()>(&keys::confirmed(task, value)).is_some())
+        rule.facts.iter().any(|fact| {
+            txn.value::<Fact>(&keys::fact(task, fact, value))
+                .is_some_and(|fact| !fact.by_error && !fact.is_doubtful)
+        }) || (rule.user && txn.value::<()>(&keys::confirmed(task, value)).is_some())
             || txn.is_rehearsal()
             || (rule.user && {
                 let messages = heard.messages.get_or_insert_with(|| {

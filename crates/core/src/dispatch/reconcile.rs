@@ -94,6 +94,11 @@ impl Call {
         else {
             return None;
         };
+        // What it binds may come from the caller or the task, and another's read would find nothing.
+        let binds = self.catalog.plan(&probe.tool)?.rules().any(|rules| !rules.binds.is_empty());
+        if binds && (&write.caller, &write.task) != (&self.session.caller.id, &self.session.task) {
+            return None;
+        }
         let mut scope = Scope::default();
         scope.set_json("args", prepared.write_arguments.clone());
         scope.set_json("call", prepared.call.clone());

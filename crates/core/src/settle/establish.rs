@@ -164,5 +164,6 @@ pub(crate) fn presumed_facts(call: &Call, ticket: &Ticket, now: Time) -> Vec<Fac
             vec![rule.fact(call, ticket, ticket.receipt(call).0, value, now)]
         })
     });
-    facts.collect()
+    let is_doubtful = call.plan.rules().any(|rules| !rules.ensures.is_empty());
+    facts.map(|fact| Fact { is_doubtful, ..fact }).collect()
 }

@@ -76,6 +76,7 @@ impl Call {
         let is_named = reading.named.is_some();
         let effected = match source {
             Source::Rejection => Effected::NotBegun,
+            Source::Fault => Effected::Unknown,
             _ if is_named && reading.verdict.status == Status::OutcomeUnknown => Effected::Unknown,
             _ if is_named => Effected::No,
             // A breach does not undo the call.
@@ -85,7 +86,10 @@ impl Call {
         };
         let observed = std::mem::take(&mut reading.observed);
         let (answer, findings) = match findings {
-            _ if effected == Effected::Unknown && self.is_once() && !is_named => {
+            _ if effected == Effected::Unknown
+                && self.is_once()
+                && reading.verdict.status != Status::OutcomeUnknown =>
+            {
                 return self.lost(
                     ticket,
                     &format!("it failed with: {}", stipule_schema::clipped(&reading.result.shown(), 2000)),

@@ -47,6 +47,9 @@ pub struct Fact {
     /// It was established by an error, such as that there is no such thing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) by_error: bool,
+    /// Its write happened, but no result is known to have met the contract. It counts in a tally, and proves nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_doubtful: bool,
 }
 
 impl Fact {
@@ -71,6 +74,7 @@ impl Fact {
             live_until: None,
             withdrawn: false,
             by_error: false,
+            is_doubtful: false,
         }
     }
 }
@@ -82,6 +86,8 @@ fn present<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<R
 
 pub(crate) enum Standing {
     Live(Fact),
+    /// It would be live, were it not doubtful.
+    Doubtful(Fact),
     Missing,
     /// Why, in words for a model.
     Stale(&'static str, Fact),
@@ -122,6 +128,8 @@ fn judge(
         Standing::Stale("it has changed since it was read", fact)
     } else if fact.live_until.is_some_and(|until| until <= txn.now) {
         Standing::Stale("it was read too long ago", fact)
+    } else if fact.is_doubtful {
+        Standing::Doubtful(fact)
     } else {
         Standing::Live(fact)
     })

@@ -196,7 +196,7 @@ impl Session {
             Some(first) if !self.steered && first == READ_ONLY => return Ok(Phase::ReadOnly),
             _ => {}
         }
-        let record = self.open(txn)?.unwrap_or_default();
+        let record = if self.open(txn)?.is_some() { self.update(txn, |_| {})? } else { Record::default() };
         let outcomes = record.outcomes.as_deref().unwrap_or(&self.outcomes);
         let finished =
             outcomes.iter().zip(&record.finished).take_while(|(wanted, done)| wanted == done).count();

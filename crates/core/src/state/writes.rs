@@ -15,6 +15,8 @@ pub const LEASE: Duration = Duration::from_secs(10);
 
 /// The largest result that is kept for a repeat of its call.
 const MAX_STORED_RESULT: usize = 1 << 20;
+/// Bounds the row of an unknown write that task after task repeats.
+const MAX_CLAIMS: usize = 1000;
 
 /// A write that is running, or whose outcome is unknown. It holds all that settling it needs, so
 /// that any process can do so.
@@ -135,7 +137,7 @@ impl OpenWrite {
         }
         close(txn, &write, if done { Fate::Done(None) } else { Fate::NotDone });
         if done {
-            presume(txn, &write, None);
+            presume(txn, &write, |fact| fact);
         }
         let detail = Some(format!("{}, according to {by}", if done { "done" } else { "not done" }));
         txn.journal(|| Entry { detail, ..write.entry(Event::Resolved) });
@@ -166,6 +168,14 @@ pub(crate) fn open(txn: &mut Txn<'_>, write: &OpenWrite) {
     txn.put(keys::open_write(&write.receipt), write, None);
     if write.once {
         txn.make_durable();
+    }
+}
+
+/// Has an open write count as done under one more claim, if it comes to be done.
+pub(crate) fn join(txn: &mut Txn<'_>, write: &mut OpenWrite, claim: &Key, window: Option<Duration>) {
+    if write.claims.len() < MAX_CLAIMS && write.claims.iter().all(|(known, _)| known != claim) {
+        write.claims.push((claim.clone(), window));
+        txn.put(keys::open_write(&write.receipt), write, None);
     }
 }
 
@@ -229,10 +239,10 @@ pub(crate) fn record_done(
 }
 
 /// Establishes what a write must have, for a write that has no usable result.
-pub(crate) fn presume(txn: &mut Txn<'_>, write: &OpenWrite, seen: Option<super::Version>) {
+pub(crate) fn presume(txn: &mut Txn<'_>, write: &OpenWrite, adjust: impl Fn(Fact) -> Fact) {
     let task = keys::task(&write.caller, &write.task.label());
     for fact in &write.presumed {
-        facts::establish(txn, &task, &Fact { seen, ..fact.clone() });
+        facts::establish(txn, &task, &adjust(Fact { seen: None, ..fact.clone() }));
     }
 }
 

@@ -37,7 +37,7 @@ impl Comparison {
         if let Some(silent) = live.iter().find(|server| server.tools.is_none()) {
             bail!("server `{}` did not answer, so its tools cannot be compared", silent.name);
         }
-        let mut pairs = by_server(locked, Lock::of(&live));
+        let mut pairs = by_server(locked, project.lock_of(&live)?);
         for pair in &mut pairs {
             let entry = pair.server.as_ref().and_then(|name| project.contract.file.servers.get(name));
             pair.prefix = entry.map(|entry| entry.prefix.clone()).unwrap_or_default();
@@ -46,13 +46,13 @@ impl Comparison {
     }
 
     pub fn of_files(old: &Path, new: &Path, now: Time) -> Result<Self> {
-        let pairs = match (Side::read(old, now)?, Side::read(new, now)?) {
+        let pairs = match (Side::read(old)?, Side::read(new)?) {
             (Side::Lock(old), Side::Lock(new)) if old.servers.len() > 1 || new.servers.len() > 1 => {
                 by_server(old, new)
             }
-            (Side::Contract(old), Side::Contract(new)) => vec![Pair { old, new, ..Pair::default() }],
-            (Side::Contract(_), _) | (_, Side::Contract(_)) => {
-                bail!("a contract can only be compared with another contract; name its lock instead")
+            (Side::Contract(old), Side::Contract(new)) => {
+                let [old, new] = diff::interfaces(&old, &new, now);
+                vec![Pair { old, new, ..Pair::default() }]
             }
             (before, after) => {
                 vec![Pair { old: before.tools(old)?, new: after.tools(new)?, ..Pair::default() }]
@@ -76,18 +76,17 @@ fn by_server(mut old: Lock, mut new: Lock) -> Vec<Pair> {
 enum Side {
     Lock(Lock),
     Definitions(Vec<Definition>),
-    /// What a contract's callers are shown.
-    Contract(Vec<Definition>),
+    Contract(Box<Catalog>),
 }
 
 impl Side {
     /// Goes by what the file holds, since one from `git show` may have any name.
-    fn read(path: &Path, now: Time) -> Result<Self> {
+    fn read(path: &Path) -> Result<Self> {
         let text = read(path)?;
         let body = text.trim_start_matches('\u{feff}').trim_start();
         let is_yaml = path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml");
         if is_yaml || !(body.is_empty() || body.starts_with(['{', '['])) {
-            return Ok(Self::Contract(interface(path, now)?));
+            return Ok(Self::Contract(catalog(path)?.into()));
         }
         let keys: BTreeMap<String, IgnoredAny> = serde_json::from_str(body).unwrap_or_default();
         let side = if keys.contains_key("servers") {
@@ -101,7 +100,10 @@ impl Side {
     fn tools(self, path: &Path) -> Result<Vec<Definition>> {
         let tools: Vec<_> = match self {
             Self::Lock(lock) => lock.servers.into_values().flatten().collect(),
-            Self::Definitions(tools) | Self::Contract(tools) => tools,
+            Self::Definitions(tools) => tools,
+            Self::Contract(_) => {
+                bail!("a contract can only be compared with another contract; name its lock instead")
+            }
         };
         let mut names = BTreeSet::new();
         if let Some(twice) = tools.iter().find(|tool| !names.insert(tool.name())) {
@@ -115,7 +117,7 @@ impl Side {
     }
 }
 
-fn interface(path: &Path, now: Time) -> Result<Vec<Definition>> {
+fn catalog(path: &Path) -> Result<Catalog> {
     let project = Project::at(path)?;
     project.contract.document.report([])?;
     let servers = project.recorded_tools()?;
@@ -129,5 +131,5 @@ fn interface(path: &Path, now: Time) -> Result<Vec<Definition>> {
     }
     let (catalog, mistakes) = Catalog::compile(Arc::clone(&project.contract), &servers);
     mistakes?;
-    Ok(diff::interface(&catalog, now))
+    Ok(catalog)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use clap::builder::styling::Style;
-use stipule_core::diff::{Severity, Words};
+use stipule_core::diff::{Kind, Severity, Words};
 use stipule_schema::clipped;
 
 use super::Entry;
@@ -68,8 +68,12 @@ pub fn headline(Entry { change, .. }: &Entry) -> String {
 pub fn details(entry: &Entry) -> impl Iterator<Item = String> {
     let witness = entry.change.witness.as_ref();
     let witness = witness.map(|witness| format!("witness: {}", clipped(&witness.to_string(), MAX_WITNESS)));
-    let was =
-        entry.was.as_ref().map(|was| format!("To keep the old name working, add to the contract:\n{was}"));
+    let step = if entry.change.kind == Kind::ToolRenamed {
+        "rename its entry in the contract, and add"
+    } else {
+        "add to the contract"
+    };
+    let was = entry.was.as_ref().map(|was| format!("To keep the old name working, {step}:\n{was}"));
     witness.into_iter().chain(was)
 }
 

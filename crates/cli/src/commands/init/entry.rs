@@ -83,12 +83,24 @@ impl Entry {
         self.url.iter_mut().for_each(|url| variables.hide(url, &format!("{} url", self.name), false));
         let mut flag = String::new();
         for word in &mut self.command {
-            let is_value = !word.starts_with('-') && !flag.is_empty();
-            variables.hide(
-                word,
-                &format!("{} {}", self.name, if is_value { &flag } else { "argument" }),
-                is_value && is_secret_name(&flag),
-            );
+            let is_name = |name: &str| {
+                name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter))
+            };
+            match word
+                .split_once('=')
+                .filter(|(name, _)| is_name(name) && !looks_secret(name) && !is_secret_name(&flag))
+            {
+                Some((name, value)) => {
+                    let mut value = value.to_owned();
+                    variables.hide(&mut value, &format!("{} {name}", self.name), is_secret_name(name));
+                    *word = format!("{name}={value}");
+                }
+                None => {
+                    let is_value = !word.starts_with('-') && !flag.is_empty();
+                    let name = format!("{} {}", self.name, if is_value { &flag } else { "argument" });
+                    variables.hide(word, &name, is_value && is_secret_name(&flag));
+                }
+            }
             flag = if word.starts_with('-') && !word.contains('=') { word.clone() } else { String::new() };
         }
     }
