@@ -7,6 +7,13 @@ tests:
       - {call: send, error: busy, expect: {status: OUTCOME_UNKNOWN, text: busy}}
       - {call: send}
 
+  - name: a resend spends the program's key that it came with
+    steps:
+      - {call: wipe, result: {clean: true}}
+      - {call: send, lost: true, expect: OUTCOME_UNKNOWN}
+      - {call: send, key: k, text: first}
+      - {call: send, key: k, text: second, expect: {text: first, sent: null}}
+
   - name: a write that breaks its postcondition proves nothing
     steps:
       - {call: wipe, result: {clean: false}, expect: INTERNAL}

@@ -17,6 +17,7 @@ tools:
     effect: write
     requires: {wiped: any}
     args: {body: {bind: call.key}}
+    key: '"one"'
     reconcile: resend
   put:
     effect: write

@@ -5,6 +5,7 @@ use stipule_json::{Object, Raw};
 use super::{Call, Decision, Dispatch, Flow, Force, Ticket, unevaluable};
 use crate::contract::rules::{Probe, Reconcile};
 use crate::expr::Scope;
+use crate::state::locks::{self, Access};
 use crate::state::writes::PreparedProbe;
 use crate::state::{LEASE, OpenWrite, Txn, keys};
 use crate::{Answer, Status, Time, Verdict};
@@ -119,7 +120,19 @@ impl Call {
         if outcome.is_err() {
             return Decision::Wait;
         }
-        let write = OpenWrite { fence: write.fence + 1, lease_until: txn.now + LEASE, ..write };
+        let mut write = OpenWrite { fence: write.fence + 1, lease_until: txn.now + LEASE, ..write };
+        // This attempt may bring a program's key that the first did not have.
+        for claim in ticket.write.iter().flat_map(|attempt| &attempt.claims) {
+            if write.claims.iter().all(|(known, _)| *known != claim.0) {
+                let lock = keys::lock(&claim.0);
+                if !matches!(locks::blocker(txn, &lock, Access::Exclusive), Ok(None)) {
+                    return Decision::Wait;
+                }
+                locks::take(txn, lock.clone(), Access::Exclusive, &write.receipt);
+                write.locks.push((lock, Access::Exclusive));
+                write.claims.push(claim.clone());
+            }
+        }
         txn.put(keys::open_write(&write.receipt), &write, None);
         txn.make_durable();
         Decision::Run(Ticket { arguments, write: Some(Box::new(write)), is_open: true, ..ticket })
