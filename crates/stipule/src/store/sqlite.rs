@@ -25,8 +25,6 @@ const SCHEMA: &str = "
 const WRITE_PATIENCE: Duration = Duration::from_secs(3);
 /// A reader is held up only while the log is recovered after a crash.
 const READ_PATIENCE: Duration = Duration::from_millis(250);
-/// The most that each connection caches. It holds about 100,000 small facts.
-const CACHE_KIB: i32 = 32_000;
 /// Entries between two trims of the journal.
 const TRIM_EVERY: usize = 1000;
 
@@ -165,7 +163,6 @@ fn connect(path: &Path, patience: Duration) -> Result<Connection, StoreError> {
         OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,
     )?;
     connection.busy_timeout(patience)?;
-    connection.pragma_update(None, "cache_size", -CACHE_KIB)?;
     connection.set_prepared_statement_cache_capacity(32);
     Ok(connection)
 }
@@ -223,7 +220,7 @@ impl Writer {
         }
         match format()? {
             FORMAT => connection.execute_batch(
-                "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 8000",
+                "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 8000; PRAGMA cache_size = -16000",
             )?,
             newer => return Err(StoreError::NewerFormat(newer)),
         }
