@@ -147,10 +147,17 @@ def test_progress_arrives_in_order(client: Client) -> None:
 
 
 def test_a_cancellation_names_the_servers_own_request(client: Client, tap: Tap) -> None:
-    client.do("abandon", name=SLOW, arguments={"duration": 1, "steps": 20})
-    [notice] = eventually(lambda: tap.received("notifications/cancelled"), "the cancellation")
-    [call] = tap.received("tools/call")
-    assert notice["params"]["requestId"] == call["id"]
+    arguments = {"duration": 1, "steps": 20}
+    client.do("abandon", name=SLOW, arguments=arguments)
+    # The tap is shared, so a late message of an earlier test may be in it.
+    [call] = [call for call in tap.received("tools/call") if call["params"].get("arguments") == arguments]
+
+    def is_cancelled() -> bool:
+        return call["id"] in [
+            notice["params"]["requestId"] for notice in tap.received("notifications/cancelled")
+        ]
+
+    eventually(is_cancelled, "the cancellation")
     assert text_of(client.call("echo", message="still here")) == "Echo: still here"
 
 
