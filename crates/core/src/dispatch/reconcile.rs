@@ -122,17 +122,19 @@ impl Call {
         }
         let mut write = OpenWrite { fence: write.fence + 1, lease_until: txn.now + LEASE, ..write };
         // This attempt may bring a program's key that the first did not have.
-        for claim in ticket.write.iter().flat_map(|attempt| &attempt.claims) {
-            if write.claims.iter().all(|(known, _)| *known != claim.0) {
-                let lock = keys::lock(&claim.0);
-                if !matches!(locks::blocker(txn, &lock, Access::Exclusive), Ok(None)) {
-                    return Decision::Wait;
-                }
-                locks::take(txn, lock.clone(), Access::Exclusive, &write.receipt);
-                write.locks.push((lock, Access::Exclusive));
-                write.claims.push(claim.clone());
-            }
+        let claims = ticket.write.iter().flat_map(|attempt| &attempt.claims);
+        let fresh: Vec<_> =
+            claims.filter(|(claim, _)| write.claims.iter().all(|(known, _)| known != claim)).collect();
+        let needed: Vec<_> = fresh.iter().map(|(claim, _)| keys::lock(claim)).collect();
+        // All or none: a lock that is not in the write's row would never be released.
+        if !needed.iter().all(|lock| matches!(locks::blocker(txn, lock, Access::Exclusive), Ok(None))) {
+            return Decision::Wait;
         }
+        for lock in needed {
+            locks::take(txn, lock.clone(), Access::Exclusive, &write.receipt);
+            write.locks.push((lock, Access::Exclusive));
+        }
+        write.claims.extend(fresh.into_iter().cloned());
         txn.put(keys::open_write(&write.receipt), &write, None);
         txn.make_durable();
         Decision::Run(Ticket { arguments, write: Some(Box::new(write)), is_open: true, ..ticket })
