@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parent.parent
+from processes import ROOT
+
 DATA = ROOT.parent / "shared" / "data" / "tau"
 SETS = {"airline": ("airline-v1", "airline"), "retail": ("retail",)}
 CLOCK = "2024-05-15T20:00:00Z"

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from tau_score import ROOT, SETS, Score, refusals, report, score
+from processes import ROOT
+from tau_score import SETS, Score, refusals, report, score
 
 
 @pytest.fixture(scope="module")

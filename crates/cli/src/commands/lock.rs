@@ -50,11 +50,8 @@ pub async fn run(options: &Options, target: &Target) -> Result<Report> {
         )?;
     }
     let (_, mistakes) = Catalog::compile(Arc::clone(&project.contract), &servers);
-    Ok(Report::of(
-        mistakes
-            .inspect_err(|mistakes| {
-                anstream::eprintln!("The contract no longer fits:\n\n{}", mistakes.render(true))
-            })
-            .is_err(),
-    ))
+    if let Err(mistakes) = &mistakes {
+        anstream::eprintln!("The contract no longer fits:\n\n{}", mistakes.render(true));
+    }
+    Ok(Report::of(mistakes.is_err()))
 }
