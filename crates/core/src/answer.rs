@@ -114,6 +114,15 @@ impl Answer {
         }
     }
 
+    /// The result as a value, without the note that an empty or partial one is given.
+    pub fn value(&self) -> Raw {
+        let mut blocks = self.result.0.get("content").and_then(Raw::as_array).unwrap_or_default();
+        if matches!(self.status(), Status::Empty | Status::Partial) && blocks.pop().is_some() {
+            return ToolResult(self.result.0.clone().with("content", Raw::array(&blocks))).value();
+        }
+        self.result.value()
+    }
+
     /// Where the call was decided.
     pub fn stage(&self) -> Stage {
         self.verdict.as_ref().map_or(Stage::Result, |verdict| verdict.stage)

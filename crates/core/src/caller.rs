@@ -37,7 +37,19 @@ pub enum TaskId {
     Shared(String),
 }
 
+/// What the name of a task starts with if Stipule chose it.
+const FRESH: &str = "task_";
+
 impl TaskId {
+    /// A name that cannot be guessed.
+    pub fn fresh(randomness: u128) -> Self {
+        Self::Named(format!("{FRESH}{randomness:032x}"))
+    }
+
+    /// Whether it has the form of a [`fresh`](Self::fresh) one.
+    pub fn is_fresh(&self) -> bool {
+        self.name().and_then(|name| name.strip_prefix(FRESH)).is_some_and(|digits| digits.len() == 32)
+    }
     /// The name of a named task.
     pub fn name(&self) -> Option<&str> {
         if let Self::Named(name) = self { Some(name) } else { None }

@@ -16,6 +16,7 @@ pub(crate) use self::plan::{Level, input_schema};
 use crate::contract::file::Effect;
 use crate::contract::rules::{Alias, Reads, Rules};
 use crate::expr::Expr;
+use crate::route::Route;
 use crate::{Caller, Contract, Definition, RuleId, Stage, Status, Time, Verdict};
 
 /// The outcome that every contract has: nothing but reads, for ever.
@@ -86,6 +87,7 @@ pub struct Catalog {
     drift: Vec<Fault>,
     rules: Vec<(RuleId, String)>,
     pub(crate) outcomes: IndexMap<String, Outcome>,
+    pub(crate) routes: Vec<Route>,
     facts: HashMap<String, FactUse>,
     /// Whether any rule asks what earlier results said.
     pub(crate) reads_results: bool,
@@ -147,10 +149,7 @@ impl Catalog {
         &self.rules
     }
 
-    /// The outcomes that a task can be given.
-    pub fn outcome_names(&self) -> impl Iterator<Item = &str> {
-        self.outcomes.keys().map(String::as_str).chain([READ_ONLY])
-    }
+    
 
     /// The plans that `caller` is shown.
     pub fn visible<'a>(&'a self, caller: &'a Caller, now: Time) -> impl Iterator<Item = &'a Arc<Plan>> {

@@ -291,10 +291,7 @@ impl<'a, 's> Dispatch<'a, 's> {
     fn steps(&mut self) -> Flow {
         let call = self.call;
         if call.plan.recalls() || call.plan.rules().any(|rules| !rules.establishes.is_empty()) {
-            // Only a task that has something to lose needs keeping alive.
-            if call.session.open(self.txn)?.is_some() {
-                call.session.update(self.txn, |_| {})?;
-            }
+            call.session.keep_alive(self.txn)?;
             self.ticket.seen = Some(self.txn.clock());
         }
         let mut input = call.top.clone();

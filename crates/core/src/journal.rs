@@ -112,7 +112,7 @@ impl Entry {
 }
 
 /// Where a bound argument came from.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Binding {
     /// The argument.
     pub argument: String,

@@ -5,6 +5,9 @@ mod meaning;
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 use self::establish::Findings;
 pub(crate) use self::establish::presumed_facts;
 pub(crate) use self::meaning::set_result;
@@ -31,6 +34,10 @@ pub enum Outcome {
     Rejected(String),
     /// The server reported a fault of its own, in these words, at who knows what point.
     Faulted(String),
+    /// The tool did nothing, and named the kind of its error itself.
+    Failed(Failure),
+    /// The tool broke down at who knows what point. This says how, for the journal and never for the model.
+    Crashed(String),
     /// Nothing was done, for a reason that has a status of its own.
     NotRun {
         /// Such as `UNAVAILABLE` or `RATE_LIMITED`.
@@ -44,6 +51,30 @@ pub enum Outcome {
     Suspended,
     /// It was sent, and no answer came. This says why, for the model.
     Lost(String),
+}
+
+impl Outcome {
+    /// The outcome for a tool that has a definition, and nothing to run it.
+    pub fn no_implementation() -> Self {
+        let reason = "it has a definition, but no server or function".to_owned();
+        Self::NotRun { status: Status::FailedPrecondition, reason, retry_after: None }
+    }
+}
+
+/// An error whose kind the tool knows, as a rule under `result.errors` would name it.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Failure {
+    /// Such as `NOT_FOUND` or `RATE_LIMITED`. One that no error can have counts as `TOOL_ERROR`.
+    pub status: Status,
+    /// For the model.
+    pub message: String,
+    /// The name of the argument at fault.
+    #[serde(default)]
+    pub field: Option<String>,
+    /// Seconds until another try may succeed.
+    #[serde(default)]
+    pub retry_after: Option<f64>,
 }
 
 /// What became of a call's effect.
@@ -213,6 +244,10 @@ impl Call {
             Outcome::Faulted(message) => {
                 self.read_result(ticket, ToolResult::from_error(&message), meaning::Source::Fault, now)
             }
+            Outcome::Failed(failure) => {
+                self.read_result(ticket, ToolResult::from_error(&failure.message), meaning::Source::Named(&failure), now)
+            }
+            Outcome::Crashed(detail) => self.crashed(ticket, detail),
             Outcome::NotRun { status, reason, retry_after } => {
                 let verdict = self
                     .verdict(ticket, status)
@@ -256,6 +291,19 @@ impl Call {
             .then_some(delay)
     }
 
+    fn crashed(&self, ticket: &Ticket, detail: String) -> Judgement {
+        let is_write = self.is_once() || (self.plan.has_contract && self.repeat() != Repeat::Safe);
+        let mut judgement = if is_write {
+            self.lost(ticket, "it broke down")
+        } else {
+            let verdict = self.verdict(ticket, Status::Internal).advising("Do not repeat the call. Stop and tell the user.");
+            let problem = Problem::new(format!("{} broke down, through no fault of the call", self.plan.name()));
+            Judgement::new(Answer::saying(self.plan.name(), verdict.with_problems([problem])), Effected::Unknown)
+        };
+        judgement.answer.verdict.iter_mut().for_each(|verdict| verdict.detail = Some(detail.clone()));
+        judgement
+    }
+
     fn lost(&self, ticket: &Ticket, reason: &str) -> Judgement {
         let tool = self.plan.name();
         let verdict = if self.repeat() == Repeat::Safe {
@@ -278,7 +326,8 @@ impl Call {
 
     fn verdict(&self, ticket: &Ticket, status: Status) -> Verdict {
         let receipt = (self.plan.has_contract || self.is_once()).then(|| ticket.receipt(self));
-        Verdict { receipt, rules: ticket.applied.clone(), ..Verdict::new(status, Stage::Result) }
+        let (rules, bound) = (ticket.applied.clone(), ticket.bound.clone());
+        Verdict { receipt, rules, bound, ..Verdict::new(status, Stage::Result) }
     }
 }
 

@@ -51,6 +51,11 @@ impl Status {
     pub fn is_error(self) -> bool {
         !matches!(self, Self::Ok | Self::Empty | Self::Partial)
     }
+
+    /// Whether a tool's error can be given this status. Only the gate asks for approval.
+    pub(crate) fn can_name_an_error(self) -> bool {
+        self.is_error() && self != Self::ApprovalRequired
+    }
 }
 
 impl fmt::Display for Status {
@@ -83,7 +88,7 @@ impl fmt::Display for Stage {
 pub type RuleId = Arc<str>;
 
 /// Names one run of a tool. It cannot be guessed.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Receipt(pub String);
 
 impl Receipt {
@@ -110,7 +115,7 @@ pub enum Question {
 }
 
 /// The gate's decision on a call, as it appears in `_meta["stipule/verdict"]`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Verdict {
     /// How it came out.
     pub status: Status,
@@ -134,6 +139,9 @@ pub struct Verdict {
     /// Whether this is the stored result of an earlier run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub replayed: bool,
+    /// How the gate computed arguments for the run. A model is never shown these.
+    #[serde(skip)]
+    pub bound: Vec<crate::Binding>,
     /// The rules that decided it.
     #[serde(skip)]
     pub rules: Vec<RuleId>,
@@ -163,6 +171,7 @@ impl Verdict {
             proposal: None,
             receipt: None,
             replayed: false,
+            bound: Vec::new(),
             rules: Vec::new(),
             detail: None,
             advice: None,
@@ -201,14 +210,16 @@ impl Verdict {
         Self { stage, ..self }
     }
 
+    /// Names a rule that decided it.
     #[must_use]
-    pub(crate) fn by(mut self, rule: &RuleId) -> Self {
+    pub fn by(mut self, rule: &RuleId) -> Self {
         self.rules.push(Arc::clone(rule));
         self
     }
 
+    /// Ends its text with these words, in place of the status's usual advice.
     #[must_use]
-    pub(crate) fn advising(self, advice: impl Into<String>) -> Self {
+    pub fn advising(self, advice: impl Into<String>) -> Self {
         Self { advice: Some(advice.into()), ..self }
     }
 

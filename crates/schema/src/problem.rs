@@ -5,7 +5,7 @@ use serde_json::Value;
 pub const MAX_PROBLEMS: usize = 10;
 
 /// One thing wrong with a call.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Problem {
     /// A JSON Pointer into the arguments, if the problem lies in them.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -1,15 +1,18 @@
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use foldhash::HashMap;
+use parking_lot::Mutex;
 use stipule_core::state::{Session, Txn};
 use tokio::sync::Notify;
 use tokio_util::task::TaskTracker;
 
 use crate::driver::Guess;
 use crate::permit::Abandoned;
+use crate::provider::Exports;
 use crate::upkeep::Upkeep;
 use crate::{
-    Caller, Catalog, Clock, Contract, DecideError, Decided, Diagnostics, Entry, Event, Lock, OpenWrite,
+    Caller, Catalog, Clock, Contract, DecideError, Decided, Diagnostics, Entry, Event, Format, Lock, OpenWrite,
     Proposal, Receipt, ResolveError, ServerTools, Store, StoreError, Task, TaskId, Time,
 };
 
@@ -27,6 +30,7 @@ pub(crate) struct Shared {
     pub write_ended: Notify,
     /// Writes that are running or being recorded.
     pub writes: TaskTracker,
+    exports: Mutex<HashMap<Format, Arc<Exports>>>,
     lock: Option<Lock>,
     outcomes: Arc<[String]>,
     steered: bool,
@@ -77,6 +81,7 @@ impl GateBuilder {
             abandoned: Abandoned::default(),
             write_ended: Notify::new(),
             writes: TaskTracker::new(),
+            exports: Mutex::default(),
             lock: self.lock,
             outcomes: self.outcomes.into(),
             steered: self.steered,
@@ -142,6 +147,22 @@ impl Gate {
     /// One caller's task. It costs nothing until it is used, and any handle with the same ids is the same task.
     pub fn task(&self, caller: impl Into<Arc<Caller>>, id: TaskId) -> Task {
         Task::new(self.clone(), Session::new(caller.into(), id, Arc::clone(&self.0.outcomes), self.0.steered))
+    }
+
+    /// A task that has never been used, for a program with only one caller.
+    pub fn new_task(&self) -> Task {
+        self.task(Caller::default(), TaskId::fresh(rand::random()))
+    }
+
+    /// The tools in force, in one provider's format.
+    pub(crate) fn exports(&self, format: Format) -> Arc<Exports> {
+        let catalog = self.catalog();
+        let known = self.0.exports.lock().get(&format).filter(|known| Arc::ptr_eq(&known.catalog, &catalog)).cloned();
+        known.unwrap_or_else(|| {
+            let exports = Arc::new(Exports::new(catalog, format));
+            self.0.exports.lock().insert(format, Arc::clone(&exports));
+            exports
+        })
     }
 
     /// The calls that wait for a person, oldest first.

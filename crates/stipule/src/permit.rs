@@ -1,5 +1,7 @@
 //! A call that may run, and the settling of it.
 
+mod timing;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;

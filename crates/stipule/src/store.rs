@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use etcetera::BaseStrategy;
 use stipule_core::state::{Batch, Key, Put, Query, Snapshot, Version};
 use stipule_json::Raw;
 
@@ -99,6 +100,27 @@ impl Store {
     #[cfg(feature = "postgres")]
     pub fn postgres(url: &str, name: &str) -> Result<Self, StoreError> {
         postgres::Postgres::new(url, name).map(|postgres| Self::new(Backend::Postgres(postgres)))
+    }
+
+    /// The state called `name` where the `stipule` command would look for it: at `location`, which
+    /// is a folder or a `postgres://` URL, or else under the user's state directory.
+    pub fn open(location: Option<&str>, name: &str) -> Result<Self, StoreError> {
+        let unusable = |reason: &str| Err(StoreError::Unavailable(reason.to_owned()));
+        match location {
+            #[cfg(feature = "postgres")]
+            Some(url) if Self::is_postgres(url) => Self::postgres(url, name),
+            Some(url) if url.contains("://") => unusable("it must be a folder or a postgres:// URL"),
+            Some(folder) => Ok(Self::sqlite(Path::new(folder), name)),
+            None => match etcetera::choose_base_strategy() {
+                Ok(home) => Ok(Self::sqlite(&home.state_dir().unwrap_or_else(|| home.data_dir()).join("stipule"), name)),
+                Err(_) => unusable("there is no home directory to keep it in; name a folder"),
+            },
+        }
+    }
+
+    /// Whether a location is that of a database.
+    pub fn is_postgres(location: &str) -> bool {
+        location.starts_with("postgres://") || location.starts_with("postgresql://")
     }
 
     /// Opens it now, to learn whether it can be used.

@@ -1,3 +1,5 @@
+mod agent;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,13 +13,24 @@ use crate::driver::Guess;
 use crate::permit::{Run, Unsent};
 use crate::{
     Answer, Entry, Event, Fact, Gate, Permit, Plan, Receipt, Request, Status, Step, Store, StoreError,
-    UnknownTool, Verdict,
+    TaskId, UnknownName, UnknownTool, Verdict,
 };
 
 /// How long a call waits for its turn.
 const MAX_WAIT: Duration = Duration::from_secs(30);
 /// How often a waiting call looks for a write that has ended in another process.
 const POLL: Duration = Duration::from_millis(40);
+
+/// Why a task could not be given an outcome or a fact.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum SteerError {
+    /// The contract has none by that name.
+    #[error(transparent)]
+    Unknown(#[from] UnknownName),
+    /// The store cannot be used.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
 
 /// One caller's conversation or job: its facts, its outcomes and its calls.
 #[derive(Clone)]
@@ -29,6 +42,28 @@ pub struct Task {
 impl Task {
     pub(crate) fn new(gate: Gate, session: Session) -> Self {
         Self { gate, session: Arc::new(session) }
+    }
+
+    /// Which of its caller's tasks it is.
+    pub fn id(&self) -> &TaskId {
+        &self.session.task
+    }
+
+    /// The same task, heeding outcomes that any handle has [set](Self::set_outcomes), at the cost of a read for every call.
+    #[must_use]
+    pub fn steered(&self) -> Self {
+        let Session { caller, task, outcomes, .. } = &*self.session;
+        Self::new(self.gate.clone(), Session::new(Arc::clone(caller), task.clone(), Arc::clone(outcomes), true))
+    }
+
+    /// Starts it, so that it [`is_open`](Self::is_open) until it has been idle for a day.
+    pub async fn open(&self) -> Result<(), StoreError> {
+        self.confirm(&[]).await
+    }
+
+    /// Whether it has anything stored. Asking keeps it alive.
+    pub async fn is_open(&self) -> Result<bool, StoreError> {
+        self.gate.transact(|txn| self.session.keep_alive(txn).unwrap_or(false)).await
     }
 
     /// Decides a call.
@@ -70,11 +105,11 @@ impl Task {
         self.gate.note(vec![entry.with_verdict(&unknown.verdict())]);
     }
 
-    /// Gives the task its outcomes, in order. Other handles heed them only on a [`steered`](crate::GateBuilder::steered) gate.
-    pub async fn set_outcomes(&mut self, outcomes: &[String]) -> Result<(), StoreError> {
-        let Session { caller, task, outcomes: defaults, .. } = &*self.session;
-        self.session = Arc::new(Session::new(Arc::clone(caller), task.clone(), Arc::clone(defaults), true));
-        self.gate.transact(|txn| self.session.set_outcomes(txn, outcomes)).await
+    /// Gives the task its outcomes, in order. Other handles heed them only if they are [`steered`](Self::steered).
+    pub async fn set_outcomes(&mut self, outcomes: &[String]) -> Result<(), SteerError> {
+        self.gate.catalog().contract().check_outcomes(outcomes)?;
+        *self = self.steered();
+        Ok(self.gate.transact(|txn| self.session.set_outcomes(txn, outcomes)).await?)
     }
 
     /// The outcome that it is working on, if any.
@@ -94,15 +129,18 @@ impl Task {
         self.gate.transact(|txn| self.session.confirm(txn, values.iter().copied())).await
     }
 
-    /// Establishes a fact on the application's own word.
+    /// Establishes a fact on the application's own word. The contract lists such kinds under `supplied`.
     pub async fn assert(
         &self,
         name: &str,
         key: &str,
-        value: &(impl serde::Serialize + ?Sized),
-    ) -> Result<(), StoreError> {
+        value: &(impl serde::Serialize + ?Sized)) -> Result<(), SteerError> {
+        let catalog = self.gate.catalog();
+        catalog.contract().check_fact(name)?;
         let (value, receipt) = (Raw::of(value), Receipt::new(self.gate.now(), rand::random()));
-        self.gate.transact(|txn| self.session.assert(txn, name, key, &value, &receipt)).await
+        self.gate.transact(|txn| self.session.assert(txn, name, key, &value, &receipt)).await?;
+        // Noticed now, an outcome stays done when its facts go stale.
+        Ok(self.gate.transact(|txn| _ = self.session.current_outcome(txn, &catalog)).await?)
     }
 
     /// The tools that a model may be shown now.

@@ -1,5 +1,7 @@
 //! Compiles a catalog, and finds the mistakes that lie between entries.
 
+mod routes;
+
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -11,7 +13,7 @@ use super::plan::input_schema;
 use super::{Catalog, Fault, Outcome, Plan, READ_ONLY, ServerTools, Unlisted};
 use crate::contract::file::{self, Effect, Repeat};
 use crate::contract::rules::Rules;
-use crate::contract::{Compiler, Diagnostics, Mistake, Surroundings};
+use crate::contract::{Compiler, Diagnostics, Mistake, Surroundings, bad_name};
 use crate::digest::digest;
 use crate::dispatch::REPEAT_OF;
 use crate::expr::Macros;
@@ -31,10 +33,9 @@ impl Catalog {
         open: &[usize],
     ) -> (Self, Result<(), Diagnostics>) {
         let file = &contract.file;
-        let entries =
-            || file.tools.values().chain(file.servers.values().filter_map(|server| server.defaults.as_ref()));
-        let facts = entries().flat_map(|entry| entry.establishes.keys().cloned()).collect();
-        let mut mistakes = Vec::new();
+        let facts = contract.facts().cloned().collect();
+        let misnamed = |(index, fact): (usize, &String)| bad_name(Mistake::new(child("/supplied", index), ""), fact);
+        let mut mistakes = file.supplied.iter().enumerate().filter_map(misnamed).collect();
         let macros = &crate::contract::macros(&file.define, &facts, &mut mistakes);
         let mut builder =
             Builder { file, facts: &facts, macros, mistakes, catalog: Self::empty(Arc::clone(&contract)) };
@@ -52,7 +53,9 @@ impl Catalog {
             builder.server(index, server, takes_any(&index, server), servers);
         }
         builder.derived_tools();
-        builder.missing_tools(servers.iter().all(|server| server.tools.is_some()));
+        let all_answered = servers.iter().all(|server| server.tools.is_some());
+        builder.missing_tools(all_answered);
+        builder.routes(all_answered);
         builder.outcomes();
         builder.survey();
         builder.mistakes.extend(crate::lint::Ignore::mistakes(&file.ignore));
@@ -90,6 +93,7 @@ impl Catalog {
             drift: Vec::new(),
             rules: Vec::new(),
             outcomes: IndexMap::new(),
+            routes: Vec::new(),
             facts: HashMap::default(),
             reads_results: false,
             reads_user: false,
@@ -470,8 +474,8 @@ fn named_tools(file: &file::File) -> IndexSet<&str> {
             if let Some(file::Reconcile::Probe(probe)) = &entry.reconcile { Some(&probe.call) } else { None };
         entry.calls.iter().chain(probe)
     });
-    let named =
-        file.tools.keys().chain(called).chain(file.outcomes.values().flat_map(|outcome| &outcome.tools));
+    let routed = file.routes.values().map(|route| &route.call);
+    let named = file.tools.keys().chain(called).chain(routed).chain(file.outcomes.values().flat_map(|outcome| &outcome.tools));
     named
         .filter(|name| file.tools.get(*name).is_none_or(|entry| entry.calls.is_none()))
         .map(String::as_str)

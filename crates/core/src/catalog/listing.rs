@@ -1,5 +1,7 @@
 //! The definitions that a model is shown.
 
+use std::sync::Arc;
+
 use serde_json::{Map, Value, json};
 use stipule_schema::{Edit, Schema, Strictness};
 
@@ -41,18 +43,11 @@ impl Catalog {
             fields.shift_remove("title");
             edit_object(&mut fields, "annotations", |annotations| _ = annotations.shift_remove("title"));
         }
-        let description = plan
-            .rules()
-            .find_map(|rules| rules.description.as_deref())
-            .unwrap_or(plan.definition().description());
-        let description = match self.prerequisites(plan) {
-            line if line.is_empty() => description.to_owned(),
-            line => format!("{}\n{line}", description.trim_end()).trim_start().to_owned(),
-        };
+        let description = self.description(plan);
         if !description.is_empty() {
             fields.insert("description".into(), description.into());
         }
-        fields.extend(input_schema(plan, now).map(|schema| ("inputSchema".into(), schema)));
+        fields.extend(plan.shown_schema(Some(now)).map(|schema| ("inputSchema".into(), schema.closed())));
 
         // Clients skip their own confirmation for a tool that says it only reads.
         if plan.rules().any(|rules| rules.effect.is_some()) && plan.effect() != Effect::Read {
@@ -76,6 +71,16 @@ impl Catalog {
             None => {}
         }
         Definition(fields)
+    }
+
+    /// What a model is told about a tool.
+    pub fn description(&self, plan: &Plan) -> String {
+        let own = plan.rules().find_map(|rules| rules.description.as_deref());
+        let description = own.unwrap_or(plan.definition().description());
+        match self.prerequisites(plan) {
+            line if line.is_empty() => description.to_owned(),
+            line => format!("{}\n{line}", description.trim_end()).trim_start().to_owned(),
+        }
     }
 
     /// One short line, so that the model's view of a tool agrees with the gate's.
@@ -107,10 +112,12 @@ impl Catalog {
     }
 }
 
-fn input_schema(plan: &Plan, now: Time) -> Option<Value> {
-    let schema = plan.schema()?;
-    let aliases: Vec<&Alias> =
-        plan.rules().flat_map(|rules| &rules.old_arguments).filter(|alias| alias.works_at(now)).collect();
+impl Plan {
+/// The arguments as a model is shown them, with the old names that work at `old_names_at`, or with none.
+pub fn shown_schema(&self, old_names_at: Option<Time>) -> Option<Arc<Schema>> {
+    let schema = self.schema()?;
+    let aliases = self.rules().flat_map(|rules| &rules.old_arguments);
+    let aliases: Vec<&Alias> = aliases.filter(|alias| old_names_at.is_some_and(|now| alias.works_at(now))).collect();
     let mut offers: Vec<(&str, Value)> = Vec::new();
     for alias in aliases.iter().filter(|alias| schema.names().contains(&alias.new.as_str())) {
         let mut old = schema.argument(&alias.new).and_then(Value::as_object).cloned().unwrap_or_default();
@@ -118,19 +125,17 @@ fn input_schema(plan: &Plan, now: Time) -> Option<Value> {
         old.extend([("description".into(), deprecation(alias).into()), ("deprecated".into(), true.into())]);
         offers.push((&alias.old, old.into()));
     }
-    if plan.takes_repeat_of() {
+    if self.takes_repeat_of() {
         let description = "Only to do the same thing again on purpose: the receipt from ALREADY_DONE.";
         offers.push((REPEAT_OF, json!({"type": "string", "description": description})));
     }
     if offers.is_empty() {
-        return Some(schema.closed());
+        return Some(Arc::clone(schema));
     }
     let edits: Vec<Edit<'_>> = offers.iter().map(|(name, schema)| Edit::Offer(name, schema)).collect();
     let strictness = if schema.takes_any_name() { Strictness::Closed } else { Strictness::ClosedRoot };
-    Some(
-        Schema::compile(schema.edited(&edits), strictness)
-            .map_or_else(|_| schema.closed(), |schema| schema.closed()),
-    )
+    Some(Schema::compile(schema.edited(&edits), strictness).map_or_else(|_| Arc::clone(schema), Arc::new))
+}
 }
 
 fn deprecation(alias: &Alias) -> String {

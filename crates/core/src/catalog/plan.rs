@@ -280,6 +280,16 @@ impl Plan {
         self.is_exposed() && !self.levels.is_empty()
     }
 
+    /// Whether a model can be shown it, and a call could run.
+    pub fn is_usable(&self) -> bool {
+        self.is_listed() && self.unusable.is_none()
+    }
+
+    /// Whether a call neither changes anything nor depends on an earlier one, so that it can run beside others like it.
+    pub fn stands_alone(&self) -> bool {
+        self.effect == Effect::Read && !self.recalls()
+    }
+
     /// Whether any rule reads what its task has seen.
     pub(crate) fn recalls(&self) -> bool {
         self.rules().any(|rules| {

@@ -25,7 +25,7 @@ pub struct Surroundings<'a> {
     pub at: String,
     /// What its rule ids start with.
     pub label: String,
-    /// Every fact that some tool establishes.
+    /// Every fact that some tool establishes or the application supplies.
     pub facts: &'a IndexSet<String>,
     /// What `define` names.
     pub macros: &'a Macros,
@@ -51,7 +51,8 @@ pub fn macros(
     macros
 }
 
-fn bad_name(place: Mistake, name: &str) -> Option<Mistake> {
+/// The mistake, if an expression could not use `name` for a variable.
+pub fn bad_name(place: Mistake, name: &str) -> Option<Mistake> {
     let is_word = name.starts_with(|first: char| first.is_ascii_alphabetic())
         && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
     let is_reserved =
@@ -91,6 +92,17 @@ impl<'a> Compiler<'a> {
     pub fn outcome(mut self, done: &Scalar) -> Option<(Expr, Reads)> {
         self.reveal(["facts", "caller", "now", "said"]);
         Some((self.expr("/done", done)?, self.reads))
+    }
+
+    /// A route's `args`, over its `slots`.
+    pub fn route(mut self, slots: &[&str], args: &IndexMap<String, Scalar>) -> Vec<(String, Expr)> {
+        let misnamed: Vec<_> = slots.iter().filter_map(|slot| bad_name(self.mistake("/forms", ""), slot)).collect();
+        self.mistakes.extend(misnamed);
+        self.reveal(["caller", "now"].into_iter().chain(slots.iter().copied()));
+        for name in args.keys() {
+            self.known_argument(self.mistake(&child("/args", name), "").in_key(), &[Step::Member(name.clone())]);
+        }
+        self.members("/args", args)
     }
 
     /// The order here is the order of a call, since each step adds to what later ones may name.
@@ -262,7 +274,7 @@ impl<'a> Compiler<'a> {
     fn result(&mut self, result: &file::ResultRules, rules: &mut Rules) {
         for (index, error) in result.errors.iter().enumerate() {
             let at = child("/result/errors", index);
-            if !error.status.is_error() || error.status == Status::ApprovalRequired {
+            if !error.status.can_name_an_error() {
                 self.mistakes.push(self.mistake(
                     &format!("{at}/status"),
                     format!("`{}` is not a status for an error", error.status),

@@ -44,6 +44,12 @@ pub struct File {
     /// What a task can be set to achieve, by name. `read_only` is built in.
     #[serde(default)]
     pub outcomes: IndexMap<String, Outcome>,
+    /// Kinds of fact that the application supplies, through a library or the HTTP API, and no tool establishes.
+    #[serde(default)]
+    pub supplied: Vec<String>,
+    /// Sentences that become calls with no model, by names of your choice.
+    #[serde(default)]
+    pub routes: IndexMap<String, Route>,
     /// Rules of `stipule check` to silence.
     #[serde(default)]
     pub ignore: Vec<crate::lint::Ignore>,
@@ -386,6 +392,19 @@ pub struct Outcome {
     pub tools: Vec<String>,
     /// An expression over `facts`, true once it is achieved. With none, it never ends.
     pub done: Option<Scalar>,
+}
+
+/// Binds a user's sentence to a call.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Route {
+    /// Ways to say it. `{name:kind}` is a slot: a `duration`, `integer`, `number`, `timestamp` or `text`.
+    pub forms: OneOrMany<String>,
+    /// The tool to call.
+    pub call: String,
+    /// Its arguments, each an expression over the slots, `caller` and `now`.
+    #[serde(default)]
+    pub args: IndexMap<String, Scalar>,
 }
 
 /// Text that YAML may have read as a number or a boolean.

@@ -1,9 +1,10 @@
 use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
-use cel::common::types::{CelBool, CelString, CelTimestamp};
+use cel::common::types::{CelBool, CelDuration, CelString, CelTimestamp};
 use cel::common::value::{CowVal, Val};
 use cel::context::VariableResolver;
+use chrono::{DateTime, FixedOffset, TimeDelta};
 use stipule_json::{Json, Raw};
 
 use super::value::from_json;
@@ -31,7 +32,7 @@ impl Scope {
     }
 
     /// Sets a variable to a string.
-    pub fn set_text(&mut self, name: &'static str, text: String) {
+    pub fn set_text(&mut self, name: impl Into<Cow<'static, str>>, text: String) {
         self.set_value(name, Box::new(CelString::from(text)));
     }
 
@@ -42,7 +43,15 @@ impl Scope {
 
     /// Sets a variable to a timestamp.
     pub fn set_time(&mut self, name: &'static str, time: Time) {
-        self.set_value(name, Box::new(CelTimestamp::from(time.utc().fixed_offset())));
+        self.set_timestamp(name, time.utc().fixed_offset());
+    }
+
+    pub(crate) fn set_timestamp(&mut self, name: impl Into<Cow<'static, str>>, time: DateTime<FixedOffset>) {
+        self.set_value(name, Box::new(CelTimestamp::from(time)));
+    }
+
+    pub(crate) fn set_duration(&mut self, name: String, length: TimeDelta) {
+        self.set_value(name, Box::new(CelDuration::from(length)));
     }
 
     /// Whether a variable is set.
@@ -55,7 +64,7 @@ impl Scope {
         super::value::to_json(&*self.resolve(name)?).ok().map(|json| Raw::from(&json))
     }
 
-    fn set_value(&mut self, name: &'static str, value: Box<dyn Val>) {
+    fn set_value(&mut self, name: impl Into<Cow<'static, str>>, value: Box<dyn Val>) {
         self.set(name.into(), Variable { json: Raw::NULL, value: Some(value).into() });
     }
 

@@ -64,9 +64,8 @@ impl<'a> Subject<'a> {
 
     /// The facts that the contract establishes anywhere. Any other is already a mistake.
     pub fn declared_facts(&self) -> HashSet<&'a str> {
-        let file = &self.catalog.contract().file;
-        let entries = file.tools.values().chain(file.servers.values().flat_map(|server| &server.defaults));
-        entries.flat_map(|entry| entry.establishes.keys()).map(String::as_str).collect()
+        let contract = self.catalog.contract();
+        contract.facts().filter(|fact| !contract.file.supplied.contains(fact)).map(String::as_str).collect()
     }
 
     /// A flaw at `key` in a tool's entry.

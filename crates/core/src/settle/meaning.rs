@@ -5,7 +5,7 @@ use std::time::Duration;
 use stipule_json::{Object, Raw};
 
 use super::establish::Findings;
-use super::{Effected, Judgement};
+use super::{Effected, Failure, Judgement};
 use crate::catalog::Level;
 use crate::contract::file::{Effect, Mode};
 use crate::contract::rules::{ErrorRule, Returns, Rule};
@@ -14,9 +14,11 @@ use crate::expr::{EvalError, Scope};
 use crate::{Answer, Problem, RuleId, Stage, Status, Time, ToolResult, Verdict};
 
 /// Who produced a result.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Source {
+#[derive(Clone, Copy)]
+pub(super) enum Source<'a> {
     Tool,
+    /// The tool, naming its own error.
+    Named(&'a Failure),
     /// The server, turning the call away.
     Rejection,
     /// The server, failing.
@@ -62,13 +64,18 @@ impl Call {
         &self,
         ticket: &Ticket,
         result: ToolResult,
-        source: Source,
+        source: Source<'_>,
         now: Time,
     ) -> Judgement {
         let failed = result.is_error();
         let verdict = self.verdict(ticket, if failed { Status::ToolError } else { Status::Ok });
         let mut reading =
             Reading { call: self, result, verdict, named: None, seen: Vec::new(), observed: Vec::new() };
+        if let Source::Named(Failure { status, message, field, retry_after }) = source {
+            let status = if status.can_name_an_error() { *status } else { Status::ToolError };
+            let field = field.as_ref().map(|name| stipule_json::pointer::child("", name));
+            reading.name(status, message.clone(), field, *retry_after);
+        }
         let findings = reading
             .through_levels(ticket)
             .and_then(|()| Findings::gather(self, ticket, &reading.seen, &mut reading.verdict, now));
@@ -147,16 +154,19 @@ impl Reading<'_> {
             let seconds = retry_after
                 .as_ref()
                 .and_then(|expr| expr.text(scope).ok()?.trim_end_matches('s').parse().ok());
-            let wait = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-            let problem =
-                Problem { field: field.clone(), ..Problem::new(stipule_schema::clipped(&message, 2000)) };
-            let verdict =
-                Verdict { status: *status, ..self.verdict.clone() }.with_problems([problem]).by(&rule.id);
-            self.verdict = wait.into_iter().fold(verdict, Verdict::with_retry_after);
-            self.named = Some(message);
+            self.verdict.rules.push(rule.id.clone());
+            self.name(*status, message, field.clone(), seconds);
             break;
         }
         Ok(())
+    }
+
+    fn name(&mut self, status: Status, message: String, field: Option<String>, seconds: Option<f64>) {
+        let wait = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let problem = Problem { field, ..Problem::new(stipule_schema::clipped(&message, 2000)) };
+        let verdict = Verdict { status, ..self.verdict.clone() }.with_problems([problem]);
+        self.verdict = wait.into_iter().fold(verdict, Verdict::with_retry_after);
+        self.named = Some(message);
     }
 
     fn check_output_schema(&mut self) -> Result<(), Breach> {
@@ -229,7 +239,7 @@ impl Reading<'_> {
     fn into_answer(mut self) -> Answer {
         let (plan, verdict) = (&self.call.plan, self.verdict);
         match (verdict.status, self.named) {
-            _ if !plan.has_contract && !self.call.is_once() => Answer::passing(self.result),
+            (_, None) if !plan.has_contract && !self.call.is_once() => Answer::passing(self.result),
             (Status::ToolError, Some(message)) => Answer::carrying(ToolResult::from_error(&message), verdict),
             (_, Some(_)) => Answer::saying(plan.name(), verdict),
             (Status::Empty | Status::Partial, None) => {

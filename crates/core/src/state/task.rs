@@ -108,6 +108,11 @@ impl Session {
         Ok(record)
     }
 
+    /// Keeps the task alive if it has anything to lose, and says whether it has.
+    pub fn keep_alive(&self, txn: &mut Txn<'_>) -> Result<bool, StartAgain> {
+        Ok(self.open(txn)?.is_some() && self.update(txn, |_| {}).map(|_| true)?)
+    }
+
     /// Gives the task its outcomes, in order, and starts on the first.
     pub fn set_outcomes(&self, txn: &mut Txn<'_>, outcomes: &[String]) {
         let _ = self

@@ -9,4 +9,5 @@
 
 mod lint;
 mod mistakes;
+mod routes;
 mod simulation;

@@ -1,12 +1,13 @@
-//! Closing, explaining and repairing, through the public interface.
+//! Closing, explaining, comparing, repairing and translating, through the public interface.
 
-#![expect(clippy::unwrap_used, clippy::indexing_slicing, reason = "a test fails by panicking")]
+#![expect(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "a test fails by panicking")]
 
 mod closing;
 mod comparing;
 mod explaining;
 mod generate;
 mod repairing;
+mod translating;
 
 use serde_json::Value;
 use stipule_json::Json;
