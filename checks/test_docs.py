@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ from test_examples import REFUSED, agent_for
 
 MANUAL = sorted((ROOT / "docs").glob("*.md"))
 PAGES = [page for page in MANUAL if "```console" in page.read_text()]
+PROGRAMS = [code for page in MANUAL for code in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)]
 
 
 @pytest.fixture
@@ -46,6 +48,13 @@ def follow(page: str, checkout: Path) -> list[str]:
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page_runs_as_printed(page: Path, checkout: Path) -> None:
     assert follow(page.read_text(), checkout)
+
+
+@pytest.mark.parametrize("program", PROGRAMS, ids=range(len(PROGRAMS)))
+def test_a_program_runs_as_printed(program: str, checkout: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.chdir(checkout)
+    assert "assert " in program
+    output(sys.executable, "-c", program)
 
 
 def test_the_tutorial_ends_with_a_tested_contract_in_a_client(stipule: Path, checkout: Path) -> None:

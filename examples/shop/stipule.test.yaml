@@ -70,3 +70,13 @@ tests:
         result: {id: R1}
         expect: {sent: {text: Leave, due: "2030-03-01T08:45:00Z"}}
       - {call: remind_before_event, args: {event_id: E1, minutes: 5, text: Leave}, expect: FAILED_PRECONDITION}
+
+  - name: a sentence binds to a reminder, which still needs its event
+    steps:
+      - {route: Remind me an hour before E1 to leave, expect: FAILED_PRECONDITION}
+      - {call: get_event, args: {event_id: E1}, result: {start: "2030-03-01T09:00:00Z"}}
+      - {route: Remind me 5 before E1 to leave, unbound: unresolved}
+      - {route: Don't remind me an hour before E1 to leave, unbound: none}
+      - route: Remind me an hour before E1 to leave
+        result: {id: R1}
+        expect: {sent: {text: leave, due: "2030-03-01T08:00:00Z"}}

@@ -71,5 +71,11 @@ tools:
       minutes: {schema: {type: integer, minimum: 0}}
       due: {bind: 'timestamp(event.start) - duration(string(args.minutes) + "m")'}
 
+routes:
+  remind:
+    forms: ["remind me {lead:duration} before {event:text} to {what:text}"]
+    call: remind_before_event
+    args: {event_id: event, minutes: lead.getSeconds() / 60, text: what}
+
 outcomes:
   set_reminder: {tools: [get_event, remind_before_event], done: size(facts.reminder) > 0}

@@ -2,12 +2,14 @@ mod call;
 mod check;
 mod demo;
 mod diff;
+mod export;
 mod gateway;
 mod init;
 mod lock;
 mod log;
 mod operate;
 mod replay;
+mod route;
 mod test;
 
 use anyhow::Result;
@@ -17,7 +19,7 @@ use stipule_core::contract::file::File;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::Report;
-use crate::project::Options;
+use crate::options::Options;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -32,7 +34,7 @@ pub enum Command {
     /// Write a starting contract and its lock, from a command, a URL or a client's configuration
     Init(init::Init),
     /// Record the servers' definitions, which are then the only ones that a model sees
-    Lock(crate::project::Target),
+    Lock(crate::options::Target),
     /// Show what changed between two versions of the tools, and what that breaks
     Diff(diff::Diff),
     /// Lint the contract and its tools, and find stale names and invalid calls in prompts
@@ -41,6 +43,10 @@ pub enum Command {
     Test(test::Test),
     /// Judge recorded conversations, to see what the contract would refuse
     Replay(replay::Replay),
+    /// Print the definitions that a model is shown, in a provider's format
+    Export(export::Export),
+    /// Bind a user's sentence to a call, by the contract's routes
+    Route(route::Route),
     /// List the calls that wait for approval, and the writes whose outcome is unknown
     Pending,
     /// Let a proposed call run once
@@ -51,9 +57,9 @@ pub enum Command {
     Resolve(operate::Resolve),
     /// Print the journal
     Log(log::Log),
-    /// Print the JSON Schema of a kind of file, for editors
+    /// Print the JSON Schema of a kind of file, for editors, or the HTTP API's OpenAPI document
     Schema {
-        #[arg(value_parser = ["contract", "tests"], default_value = "contract")]
+        #[arg(value_parser = ["contract", "tests", "openapi"], default_value = "contract")]
         format: String,
     },
     #[command(hide = true)]
@@ -84,10 +90,10 @@ impl Command {
             Self::Lock(target) => lock::run(options, &target).await,
             Self::DemoServer => demo::serve(),
             Self::Schema { format } => {
-                let schema = if format == "tests" {
-                    Document::json_schema::<test::TestFile>()
-                } else {
-                    Document::json_schema::<File>()
+                let schema = match &*format {
+                    "tests" => Document::json_schema::<test::TestFile>(),
+                    "openapi" => stipule_gateway::http::openapi(),
+                    _ => Document::json_schema::<File>(),
                 };
                 crate::terminal::print_json(&schema).map(|()| Report::Clean)
             }
@@ -95,6 +101,8 @@ impl Command {
             Self::Check(check) => check.run(options).await,
             Self::Test(test) => test.run(options).await,
             Self::Replay(replay) => replay.run(options).await,
+            Self::Export(export) => export.run(options).await,
+            Self::Route(route) => route.run(options),
             Self::Pending => operate::pending(options).await,
             Self::Approve(decide) => decide.run(options, Decided::Approved).await,
             Self::Deny(decide) => decide.run(options, Decided::Denied).await,

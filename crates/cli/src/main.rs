@@ -1,8 +1,7 @@
 //! The `stipule` command: arguments, files and printing. It decides nothing about a call.
 
 mod commands;
-mod project;
-mod secrets;
+mod options;
 mod terminal;
 
 use std::io::ErrorKind;
@@ -11,7 +10,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use crate::commands::Command;
-use crate::project::Options;
+use crate::options::Options;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -149,8 +149,6 @@ impl Catalog {
         &self.rules
     }
 
-    
-
     /// The plans that `caller` is shown.
     pub fn visible<'a>(&'a self, caller: &'a Caller, now: Time) -> impl Iterator<Item = &'a Arc<Plan>> {
         self.plans().filter(move |plan| plan.is_listed() && plan.denial(caller, now).is_none())

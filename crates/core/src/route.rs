@@ -54,7 +54,9 @@ impl Catalog {
             for form in &route.forms {
                 let readings = form.read(sentence);
                 reasons.extend(readings.fault.map(|fault| format!("{}: {fault}", route.name)));
-                doubts.extend(readings.is_cut_short.then(|| format!("{}: it can be read in too many ways", route.name)));
+                doubts.extend(
+                    readings.is_cut_short.then(|| format!("{}: it can be read in too many ways", route.name)),
+                );
                 for slots in readings.whole {
                     let mut scope = context.clone();
                     slots.into_iter().for_each(|(name, value)| value.set(name, &mut scope));
@@ -66,13 +68,16 @@ impl Catalog {
             }
         }
         if calls.len() > 1 {
-            let readings: Vec<_> = calls.values().take(3).map(|(route, args)| format!("{} {args:.200}", route.tool)).collect();
+            let readings: Vec<_> =
+                calls.values().take(3).map(|(route, args)| format!("{} {args:.200}", route.tool)).collect();
             doubts.push(format!("it could mean {}", readings.join(" or ")));
         }
         reasons.dedup();
         match calls.pop() {
             _ if !doubts.is_empty() => Routing::Unresolved { reasons: doubts },
-            Some((_, (route, args))) => Routing::Bound { name: route.name.clone(), tool: route.tool.clone(), args },
+            Some((_, (route, args))) => {
+                Routing::Bound { name: route.name.clone(), tool: route.tool.clone(), args }
+            }
             None if reasons.is_empty() => Routing::None,
             None => Routing::Unresolved { reasons },
         }

@@ -54,10 +54,18 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    /// Nothing was done, and another try may succeed.
+    pub fn unavailable(reason: &str) -> Self {
+        Self::NotRun { status: Status::Unavailable, reason: reason.to_owned(), retry_after: None }
+    }
+
+    /// Nothing was done, and nothing that the model does will change that.
+    pub fn impossible(reason: &str) -> Self {
+        Self::NotRun { status: Status::FailedPrecondition, reason: reason.to_owned(), retry_after: None }
+    }
     /// The outcome for a tool that has a definition, and nothing to run it.
     pub fn no_implementation() -> Self {
-        let reason = "it has a definition, but no server or function".to_owned();
-        Self::NotRun { status: Status::FailedPrecondition, reason, retry_after: None }
+        Self::impossible("it has a definition, but no server or function")
     }
 }
 
@@ -244,9 +252,12 @@ impl Call {
             Outcome::Faulted(message) => {
                 self.read_result(ticket, ToolResult::from_error(&message), meaning::Source::Fault, now)
             }
-            Outcome::Failed(failure) => {
-                self.read_result(ticket, ToolResult::from_error(&failure.message), meaning::Source::Named(&failure), now)
-            }
+            Outcome::Failed(failure) => self.read_result(
+                ticket,
+                ToolResult::from_error(&failure.message),
+                meaning::Source::Named(&failure),
+                now,
+            ),
             Outcome::Crashed(detail) => self.crashed(ticket, detail),
             Outcome::NotRun { status, reason, retry_after } => {
                 let verdict = self
@@ -296,9 +307,15 @@ impl Call {
         let mut judgement = if is_write {
             self.lost(ticket, "it broke down")
         } else {
-            let verdict = self.verdict(ticket, Status::Internal).advising("Do not repeat the call. Stop and tell the user.");
-            let problem = Problem::new(format!("{} broke down, through no fault of the call", self.plan.name()));
-            Judgement::new(Answer::saying(self.plan.name(), verdict.with_problems([problem])), Effected::Unknown)
+            let verdict = self
+                .verdict(ticket, Status::Internal)
+                .advising("Do not repeat the call. Stop and tell the user.");
+            let problem =
+                Problem::new(format!("{} broke down, through no fault of the call", self.plan.name()));
+            Judgement::new(
+                Answer::saying(self.plan.name(), verdict.with_problems([problem])),
+                Effected::Unknown,
+            )
         };
         judgement.answer.verdict.iter_mut().for_each(|verdict| verdict.detail = Some(detail.clone()));
         judgement

@@ -3,19 +3,15 @@
 use std::borrow::Cow;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
-use stipule::{Answer, Outcome, Permit, Status, Step, Task, TaskId, ToolResult, UnknownTool};
+use stipule::{Answer, Outcome, Permit, Status, Step, Task, ToolResult, UnknownTool};
 use stipule_json::{Object, Raw};
 use stipule_mcp::{Client, Failure, Peer, Reply, Request, Revision, RpcError, code, headers};
-use tokio::sync::oneshot;
+
 use tokio::time::{sleep, timeout};
 
 use crate::consent::{Consent, Consents};
 use crate::gateway::{Gateway, Origin, StartError};
-
-/// How long a write that has timed out is still listened to.
-const LATE_ANSWERS: Duration = Duration::from_secs(60 * 60);
 
 /// Where clients put the id of a conversation, the surest first. Each is a path into `_meta`.
 const CONVERSATION_IDS: [(&str, Option<&str>); 5] = [
@@ -27,10 +23,7 @@ const CONVERSATION_IDS: [(&str, Option<&str>); 5] = [
 ];
 
 /// How a run ended, with the server's own reply if the client may need that instead of the gate's.
-struct Ran {
-    outcome: Outcome,
-    original: Option<Reply>,
-}
+type Ran = (Outcome, Option<Reply>);
 
 impl Gateway {
     /// One call from no client in particular.
@@ -48,14 +41,21 @@ impl Gateway {
     }
 
     /// Runs what a permit of this gateway's gate allows, for no client.
-    pub async fn run_permit(&self, permit: Permit) -> Step {
-        self.run(
-            permit,
-            &mut Request::new("tools/call", Object::new().with("arguments", Raw::EMPTY_OBJECT)),
-            None,
-        )
-        .await
-        .0
+    pub async fn run_permit(self: &Arc<Self>, permit: Permit) -> Step {
+        let send = |permit: &Permit| {
+            let mut request = Request::new("tools/call", Object::new().with("arguments", Raw::EMPTY_OBJECT));
+            self.address(permit, &mut request);
+            let (gateway, server) = (Arc::clone(self), permit.plan().server());
+            async move {
+                match gateway.send(server, &request, None).await {
+                    (Outcome::Suspended, _) => Outcome::impossible(
+                        "its server wants to ask a question, and there is no client to ask",
+                    ),
+                    (outcome, _) => outcome,
+                }
+            }
+        };
+        permit.run(send).await
     }
 
     pub(crate) async fn call_tool(
@@ -125,7 +125,7 @@ impl Gateway {
         };
         let name = identifier(meta, "stipule/task")?.or_else(|| origin.task.clone()).or_else(conversation);
         Ok(name.map_or(Cow::Borrowed(&self.unnamed_task), |name| {
-            Cow::Owned(self.gate.task(Arc::clone(&self.caller), TaskId::Named(name)))
+            Cow::Owned(self.task_named(&self.caller, name))
         }))
     }
 
@@ -144,68 +144,51 @@ impl Gateway {
                 }
                 Step::Run(permit) if permit.is_inquiry() => (Box::pin(self.run_permit(permit)).await, None),
                 Step::Run(permit) if permit.must_finish() => {
-                    Box::pin(self.see_through(permit, request, peer)).await?
+                    Box::pin(self.see_through(permit, request, peer)).await
                 }
-                Step::Run(permit) => self.run(permit, request, Some(peer)).await,
+                Step::Run(permit) => self.run(permit, request, peer).await,
             };
         }
     }
 
-    async fn run(&self, permit: Permit, request: &mut Request, peer: Option<&Peer>) -> (Step, Option<Reply>) {
+    async fn run(&self, permit: Permit, request: &mut Request, peer: &Peer) -> (Step, Option<Reply>) {
         if !permit.delay().is_zero() {
             Box::pin(sleep(permit.delay())).await;
         }
         self.address(&permit, request);
-        let Ran { outcome, original } = {
-            let mut sending = pin!(self.send(permit.plan().server(), request, peer));
+        let (outcome, original) = {
+            let mut sending = pin!(self.send(permit.plan().server(), request, Some(peer)));
             let watched = async {
                 tokio::select! {
                     biased;
                     ran = &mut sending => return ran,
                     // A legacy client that disconnects has not cancelled, so the call goes on.
-                    () = caller_leaves(peer.filter(|peer| peer.client.revision < Revision::MODERN)) => permit.abandon(),
+                    () = peer.gone(), if peer.client.revision < Revision::MODERN => permit.abandon(),
                 }
                 sending.await
             };
             match permit.plan().timeout() {
-                Some(limit) => timeout(limit, watched)
-                    .await
-                    .unwrap_or_else(|_| Ran { outcome: Outcome::Lost(timed_out(limit)), original: None }),
+                Some(limit) => {
+                    timeout(limit, watched).await.unwrap_or_else(|_| (Permit::timed_out(limit), None))
+                }
                 None => watched.await,
             }
         };
         (permit.finish(outcome).await, original)
     }
 
-    /// Runs a write in a task of its own, which outlives its caller and its time limit.
     async fn see_through(
         self: &Arc<Self>,
-        mut permit: Permit,
+        permit: Permit,
         request: &Request,
         peer: &Peer,
-    ) -> Result<(Step, Option<Reply>), Reply> {
+    ) -> (Step, Option<Reply>) {
         let (gateway, mut request, peer) = (Arc::clone(self), request.clone(), peer.clone());
-        let (report, reported) = oneshot::channel();
-        tokio::spawn(async move {
-            gateway.address(&permit, &mut request);
-            let mut sending = pin!(gateway.send(permit.plan().server(), &request, Some(&peer)));
-            let ran = match permit.plan().timeout() {
-                Some(limit) => timeout(limit, &mut sending).await.map_err(|_| limit),
-                None => Ok((&mut sending).await),
-            };
-            match ran {
-                Ok(Ran { outcome, original }) => _ = report.send((permit.finish(outcome).await, original)),
-                Err(limit) => {
-                    if let Some(unknown) = permit.give_up(timed_out(limit)).await {
-                        let _ = report.send((Step::Answer(unknown), None));
-                    }
-                    if let Ok(late) = timeout(LATE_ANSWERS, sending).await {
-                        permit.finish(late.outcome).await;
-                    }
-                }
-            }
-        });
-        reported.await.map_err(|_| Err(RpcError::internal("the gateway stopped during the call")))
+        self.address(&permit, &mut request);
+        let server = permit.plan().server();
+        let (step, original) =
+            permit.see_through(async move { gateway.send(server, &request, Some(&peer)).await }).await;
+        (step, original.flatten())
     }
 
     /// Points the request at what the permit allows.
@@ -246,16 +229,10 @@ impl Gateway {
     }
 
     async fn send(&self, server: usize, request: &Request, peer: Option<&Peer>) -> Ran {
-        let Some(upstream) = self.servers.get(server).and_then(|server| server.upstream.as_ref()) else {
-            let reason = "its server has definitions, but no command or URL".to_owned();
-            return Ran {
-                outcome: Outcome::NotRun { status: Status::Unavailable, reason, retry_after: None },
-                original: None,
-            };
-        };
+        let Some(upstream) = self.upstream(server) else { return (Outcome::no_implementation(), None) };
         match upstream.request(request, peer).await {
             Ok(reply) => read_reply(reply),
-            Err(failure) => Ran { outcome: read_failure(failure), original: None },
+            Err(failure) => (read_failure(failure), None),
         }
     }
 }
@@ -264,19 +241,14 @@ fn read_reply(reply: Reply) -> Ran {
     let outcome = match &reply {
         Ok(result) => match result.str("resultType").as_deref() {
             None | Some("complete") if result.get("task").is_none() || result.get("content").is_some() => {
-                return Ran {
-                    outcome: Outcome::Answered(ToolResult(reply.unwrap_or_default())),
-                    original: None,
-                };
+                return (Outcome::Answered(ToolResult(reply.unwrap_or_default())), None);
             }
             Some("input_required") => Outcome::Suspended,
             _ => {
-                return Ran {
-                    outcome: Outcome::Lost(
-                        "the server answered with a task, which cannot be checked".to_owned(),
-                    ),
-                    original: None,
-                };
+                return (
+                    Outcome::Lost("the server answered with a task, which cannot be checked".to_owned()),
+                    None,
+                );
             }
         },
         // These are for the client to act on, not the model.
@@ -286,7 +258,7 @@ fn read_reply(reply: Reply) -> Ran {
         Err(error) if error.is_rejection() => Outcome::Rejected(error.to_string()),
         Err(error) => Outcome::Faulted(error.to_string()),
     };
-    Ran { outcome, original: Some(reply) }
+    (outcome, Some(reply))
 }
 
 fn read_failure(failure: Failure) -> Outcome {
@@ -301,17 +273,6 @@ fn read_failure(failure: Failure) -> Outcome {
         },
     };
     Outcome::NotRun { status, reason: failure.to_string(), retry_after }
-}
-
-fn timed_out(limit: Duration) -> String {
-    format!("no answer came within {limit:?}")
-}
-
-async fn caller_leaves(peer: Option<&Peer>) {
-    match peer {
-        Some(peer) => peer.gone().await,
-        None => std::future::pending().await,
-    }
 }
 
 fn tool_name(params: &Object) -> Result<stipule_json::Text, RpcError> {

@@ -161,6 +161,21 @@ impl Gateway {
         self.servers.iter().filter_map(|server| Some((server, server.upstream.as_ref()?)))
     }
 
+    pub(crate) fn upstream(&self, index: usize) -> Option<&Arc<Upstream>> {
+        self.servers.get(index)?.upstream.as_ref()
+    }
+
+    /// Whether one of its servers runs this tool, rather than only defining it.
+    pub fn runs(&self, plan: &stipule::Plan) -> bool {
+        self.upstream(plan.server()).is_some()
+    }
+
+    /// A task that the HTTP API opened may have outcomes of its own, which every call must then look up.
+    pub(crate) fn task_named(&self, caller: &Arc<Caller>, name: String) -> Task {
+        let task = self.gate.task(Arc::clone(caller), TaskId::Named(name));
+        if task.id().is_fresh() { task.steered() } else { task }
+    }
+
     /// The server, if there is only one. Everything that is not about tools then passes straight through.
     pub(crate) fn only_upstream(&self) -> Option<&Arc<Upstream>> {
         match &*self.servers {

@@ -1,8 +1,11 @@
-//! The gateway on Streamable HTTP, at `/mcp`.
+//! The gateway on HTTP: MCP at `/mcp`, and the API at `/v1`.
+
+mod api;
 
 mod guard;
 mod mcp;
 mod respond;
+mod rest;
 mod sessions;
 
 use std::convert::Infallible;
@@ -19,6 +22,7 @@ use hyper_util::rt::TokioIo;
 use stipule_mcp::{Audience, RpcError, code};
 use tokio::net::{TcpListener, TcpSocket};
 
+pub use self::api::openapi;
 use self::respond::Response;
 use self::sessions::Sessions;
 use crate::gateway::{Gateway, StartError};
@@ -56,6 +60,7 @@ pub fn listen(address: SocketAddr) -> Result<TcpListener, ListenError> {
 struct Server {
     gateway: Arc<Gateway>,
     sessions: Sessions,
+    runs: api::Runs,
 }
 
 /// Serves until `stop` is ready, then [stops](Gateway::stop) the gateway.
@@ -65,7 +70,11 @@ pub async fn serve(
     stop: impl Future<Output = ()>,
 ) -> Result<(), StartError> {
     gateway.introduce(Audience::Many);
-    let server = Arc::new(Server { gateway: Arc::clone(gateway), sessions: Sessions::default() });
+    let server = Arc::new(Server {
+        gateway: Arc::clone(gateway),
+        sessions: Sessions::default(),
+        runs: api::Runs::default(),
+    });
     let accepting = async move {
         loop {
             match listener.accept().await {
@@ -108,6 +117,10 @@ impl Server {
         }
         match request.uri().path() {
             "/mcp" | "/mcp/" => self.mcp(request).await,
+            path if path.starts_with("/v1/") => {
+                Box::pin(self.api(request)).await.unwrap_or_else(rest::Fault::into_response)
+            }
+            "/openapi.json" => rest::json(StatusCode::OK, &openapi()),
             "/healthz" => {
                 let _ = self.gateway.await_tools().await;
                 respond::text(StatusCode::OK, "ok\n")

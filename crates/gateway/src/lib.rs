@@ -9,8 +9,11 @@ mod consent;
 mod front;
 mod gateway;
 pub mod http;
+mod relay;
 mod routing;
 pub mod stdio;
 mod tools;
+mod waiting;
 
 pub use self::gateway::{Gateway, ServerSpec, Settings, StartError};
+pub use self::relay::{Errand, Next, Relay};

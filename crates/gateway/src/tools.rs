@@ -203,13 +203,23 @@ impl Gateway {
 
     /// Waits until the gate knows `tool` as its server now has it. A call that overtook that would be checked against an old schema.
     pub(crate) async fn catch_up_on(&self, tool: &str) {
-        let Some(index) = self.gate.catalog().server_of(tool) else { return };
-        let Some((upstream, known)) = self
-            .servers
-            .get(index)
-            .and_then(|server| server.upstream.as_ref())
-            .zip(self.tools.versions.get(index))
-        else {
+        let server = self.gate.catalog().server_of(tool);
+        if let Some(index) = server {
+            self.catch_up_with(index).await;
+        }
+    }
+
+    /// The same for every server that is up.
+    pub(crate) async fn catch_up(&self) {
+        for index in 0..self.servers.len() {
+            if self.upstream(index).is_some_and(|upstream| upstream.info_now().is_some()) {
+                self.catch_up_with(index).await;
+            }
+        }
+    }
+
+    async fn catch_up_with(&self, index: usize) {
+        let Some((upstream, known)) = self.upstream(index).zip(self.tools.versions.get(index)) else {
             return;
         };
         if upstream.tools_version().await.is_ok_and(|version| version != known.load(Relaxed)) {

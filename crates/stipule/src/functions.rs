@@ -59,7 +59,8 @@ impl Functions {
         let run = move |arguments: Raw| {
             let function = Arc::clone(&function);
             let work = async move {
-                let running = function(serde_json::from_str(arguments.json()).map_err(ToolError::invalid_argument)?);
+                let running =
+                    function(serde_json::from_str(arguments.json()).map_err(ToolError::invalid_argument)?);
                 let json = serde_json::to_string(&running.await?)?;
                 Ok(Outcome::Answered(ToolResult::from_value(Raw::stored(json))))
             };
@@ -69,7 +70,9 @@ impl Functions {
             };
             AssertUnwindSafe(work).catch_unwind().map(ended).boxed()
         };
-        self.0.extend(define::<A>(name).map(|definition| (name.to_owned(), (definition, Arc::new(run) as Function))));
+        self.0.extend(
+            define::<A>(name).map(|definition| (name.to_owned(), (definition, Arc::new(run) as Function))),
+        );
         self
     }
 
@@ -127,7 +130,8 @@ impl ToolError {
 
     /// There have been too many calls. Another may succeed after `wait`.
     pub fn rate_limited(message: impl ToString, wait: Duration) -> Self {
-        Self::new(Status::RateLimited, message).amended(|failure| failure.retry_after = Some(wait.as_secs_f64()))
+        Self::new(Status::RateLimited, message)
+            .amended(|failure| failure.retry_after = Some(wait.as_secs_f64()))
     }
 
     /// Names the argument at fault.

@@ -12,8 +12,8 @@ use crate::permit::Abandoned;
 use crate::provider::Exports;
 use crate::upkeep::Upkeep;
 use crate::{
-    Caller, Catalog, Clock, Contract, DecideError, Decided, Diagnostics, Entry, Event, Format, Lock, OpenWrite,
-    Proposal, Receipt, ResolveError, ServerTools, Store, StoreError, Task, TaskId, Time,
+    Caller, Catalog, Clock, Contract, DecideError, Decided, Diagnostics, Entry, Event, Format, Lock,
+    OpenWrite, Proposal, Receipt, ResolveError, ServerTools, Store, StoreError, Task, TaskId, Time,
 };
 
 /// A contract in force. Clones share everything.
@@ -157,7 +157,8 @@ impl Gate {
     /// The tools in force, in one provider's format.
     pub(crate) fn exports(&self, format: Format) -> Arc<Exports> {
         let catalog = self.catalog();
-        let known = self.0.exports.lock().get(&format).filter(|known| Arc::ptr_eq(&known.catalog, &catalog)).cloned();
+        let known =
+            self.0.exports.lock().get(&format).filter(|known| Arc::ptr_eq(&known.catalog, &catalog)).cloned();
         known.unwrap_or_else(|| {
             let exports = Arc::new(Exports::new(catalog, format));
             self.0.exports.lock().insert(format, Arc::clone(&exports));

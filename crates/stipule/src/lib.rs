@@ -109,8 +109,8 @@ pub use stipule_core::dispatch::Request;
 pub use stipule_core::settle::{Failure, Outcome};
 pub use stipule_core::state::{DecideError, Decided, Fact, OpenWrite, Proposal, ResolveError};
 pub use stipule_core::{
-    Answer, Binding, Caller, Catalog, Contract, Definition, Entry, Event, Lock, Plan, Problem, Question, Receipt,
-    Routing, ServerTools, Stage, Status, TaskId, Time, ToolResult, UnknownTool, Verdict,
+    Answer, Binding, Caller, Catalog, Contract, Definition, Entry, Event, Lock, Plan, Problem, Question,
+    Receipt, Routing, ServerTools, Stage, Status, TaskId, Time, ToolResult, UnknownTool, Verdict,
 };
 pub use stipule_json::{Object, Raw, Text};
 

@@ -69,8 +69,11 @@ impl Permit {
         run.ticket = ticket;
         if is_late {
             // Others may already count it as unknown, and settle it as not done.
-            let judgement =
-                run.call.judge(&run.ticket, not_run("the gate's store was too slow"), run.gate.now());
+            let judgement = run.call.judge(
+                &run.ticket,
+                Outcome::unavailable("the gate's store was too slow"),
+                run.gate.now(),
+            );
             let answer = judgement.answer.clone();
             tokio::spawn(run.record_until_stored(judgement));
             return Step::Answer(answer);
@@ -177,13 +180,9 @@ impl Unsent {
 impl Drop for Unsent {
     fn drop(&mut self) {
         if let Some(Step::Run(permit)) = &mut self.0 {
-            permit.settle_later(not_run("its caller left"));
+            permit.settle_later(Outcome::unavailable("its caller left"));
         }
     }
-}
-
-fn not_run(reason: &str) -> Outcome {
-    Outcome::NotRun { status: Status::Unavailable, reason: reason.to_owned(), retry_after: None }
 }
 
 impl Run {

@@ -82,7 +82,9 @@ impl FromStr for Format {
 
     fn from_str(name: &str) -> Result<Self, String> {
         let known = || Self::ALL.map(|format| format.to_string()).join(", ");
-        Raw::of(name).decode().ok_or_else(|| format!("there is no format `{name:.40}`; the formats are {}", known()))
+        Raw::of(name)
+            .decode()
+            .ok_or_else(|| format!("there is no format `{name:.40}`; the formats are {}", known()))
     }
 }
 

@@ -112,7 +112,10 @@ impl Store {
             Some(url) if url.contains("://") => unusable("it must be a folder or a postgres:// URL"),
             Some(folder) => Ok(Self::sqlite(Path::new(folder), name)),
             None => match etcetera::choose_base_strategy() {
-                Ok(home) => Ok(Self::sqlite(&home.state_dir().unwrap_or_else(|| home.data_dir()).join("stipule"), name)),
+                Ok(home) => Ok(Self::sqlite(
+                    &home.state_dir().unwrap_or_else(|| home.data_dir()).join("stipule"),
+                    name,
+                )),
                 Err(_) => unusable("there is no home directory to keep it in; name a folder"),
             },
         }

@@ -53,7 +53,10 @@ impl Task {
     #[must_use]
     pub fn steered(&self) -> Self {
         let Session { caller, task, outcomes, .. } = &*self.session;
-        Self::new(self.gate.clone(), Session::new(Arc::clone(caller), task.clone(), Arc::clone(outcomes), true))
+        Self::new(
+            self.gate.clone(),
+            Session::new(Arc::clone(caller), task.clone(), Arc::clone(outcomes), true),
+        )
     }
 
     /// Starts it, so that it [`is_open`](Self::is_open) until it has been idle for a day.
@@ -134,7 +137,8 @@ impl Task {
         &self,
         name: &str,
         key: &str,
-        value: &(impl serde::Serialize + ?Sized)) -> Result<(), SteerError> {
+        value: &(impl serde::Serialize + ?Sized),
+    ) -> Result<(), SteerError> {
         let catalog = self.gate.catalog();
         catalog.contract().check_fact(name)?;
         let (value, receipt) = (Raw::of(value), Receipt::new(self.gate.now(), rand::random()));

@@ -5,7 +5,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Answer, Binding, Fact, Gate, OpenWrite, Proposal, Raw, StoreError, TaskId, Time, TurnCall, Verdict};
+use crate::{
+    Answer, Binding, Fact, Gate, OpenWrite, Proposal, Raw, StoreError, TaskId, Time, TurnCall, Verdict,
+};
 
 /// Something that a task has established.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -52,7 +54,11 @@ pub struct Answered {
 
 impl From<&Answer> for Answered {
     fn from(answer: &Answer) -> Self {
-        let verdict = answer.verdict.as_deref().cloned().unwrap_or_else(|| Verdict::new(answer.status(), answer.stage()));
+        let verdict = answer
+            .verdict
+            .as_deref()
+            .cloned()
+            .unwrap_or_else(|| Verdict::new(answer.status(), answer.stage()));
         Self { bound: verdict.bound.clone(), verdict, text: text_of(answer), value: answer.value() }
     }
 }
@@ -149,6 +155,10 @@ impl Gate {
         let (unknown, running): (Vec<_>, _) =
             writes.into_iter().filter(OpenWrite::needs_resolving).partition(|write| write.is_unknown(now));
         let items = |writes: Vec<OpenWrite>| writes.into_iter().map(Item::from).collect();
-        Ok(Pending { proposals: proposals.into_iter().map(Item::from).collect(), unknown: items(unknown), running: items(running) })
+        Ok(Pending {
+            proposals: proposals.into_iter().map(Item::from).collect(),
+            unknown: items(unknown),
+            running: items(running),
+        })
     }
 }

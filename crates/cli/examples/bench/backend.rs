@@ -1,7 +1,6 @@
 //! A server of both eras that does as little as it can, so that the gateway is what is measured.
 
 use std::io::{BufRead, BufReader, BufWriter, Write};
-use std::sync::LazyLock;
 
 use anyhow::Result;
 use bytes::Bytes;
@@ -11,6 +10,10 @@ use hyper_util::rt::TokioIo;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use crate::workloads::{self, PRIMER, TOOL};
+
+/// A tool that answers with an event stream.
+pub const STREAMING: &str = "tool_2";
 /// Every result ends with this, so that a reply can be checked whole.
 pub const END: &str = "end-of-result";
 
@@ -32,32 +35,49 @@ struct Params<'a> {
 }
 
 /// Lines of source code, whose quotes and line breaks JSON has to escape.
-fn result_of(size: usize) -> String {
+pub fn source_text(size: usize) -> String {
     let lines = (0..).map(|n| {
         format!("    let customer_{n} = accounts.find(\"id-{n}\").with_orders(limit, &filters)?;\n")
     });
-    let text: String = lines.flat_map(String::into_bytes).take(size).map(char::from).collect();
-    json!({"content": [{"type": "text", "text": text + END}], "isError": false}).to_string()
+    lines.flat_map(String::into_bytes).take(size).map(char::from).chain(END.chars()).collect()
 }
 
-static SMALL: LazyLock<String> = LazyLock::new(|| result_of(230));
-static LARGE: LazyLock<String> = LazyLock::new(|| result_of(64 << 10));
-
-fn tools() -> String {
-    let schema = json!({"type": "object", "required": ["id", "query"], "properties": {
+pub fn four_arguments() -> Value {
+    json!({"type": "object", "required": ["id", "query"], "properties": {
         "id": {"type": "integer", "minimum": 0},
         "query": {"type": "string", "maxLength": 200, "description": "What to look for"},
         "limit": {"type": "integer", "minimum": 1, "maximum": 100, "default": 10},
-        "order": {"type": "string", "enum": ["newest", "oldest"], "default": "newest"},
-    }});
-    let names = ["small", "large", "orders"]
-        .map(str::to_owned)
-        .into_iter()
-        .chain((4..=100).map(|n| format!("tool_{n}")));
-    let tools: Vec<Value> = names
-        .map(|name| json!({"name": name, "description": "Searches the orders.", "inputSchema": schema}))
-        .collect();
-    json!({"tools": tools, "ttlMs": 0, "cacheScope": "private"}).to_string()
+        "order": {"type": "string", "enum": ["newest", "oldest"], "default": "newest"}}})
+}
+
+/// What it lists and answers, written once.
+pub struct Tools {
+    list: String,
+    usual: String,
+    large: String,
+}
+
+impl Tools {
+    /// Those of a workload, or else a hundred that take four arguments.
+    pub fn new(workload: Option<String>) -> &'static Self {
+        let workload = workloads::all()
+            .into_iter()
+            .find(|(name, _)| Some(name) == workload.as_ref())
+            .map(|(_, make)| make());
+        let result_of =
+            |size| json!({"content": [{"type": "text", "text": source_text(size)}], "isError": false});
+        let names = ["small", "large", "orders"]
+            .map(str::to_owned)
+            .into_iter()
+            .chain((4..=100).map(|n| format!("tool_{n}")));
+        let hundred = names.map(|name| json!({"name": name, "description": "Searches the orders.", "inputSchema": four_arguments()}));
+        let (usual, tools) = workload.map_or_else(
+            || (result_of(230), hundred.collect()),
+            |workload| (workload.result(), workload.definitions),
+        );
+        let list = json!({"tools": tools, "ttlMs": 0, "cacheScope": "private"}).to_string();
+        Box::leak(Box::new(Self { list, usual: usual.to_string(), large: result_of(64 << 10).to_string() }))
+    }
 }
 
 /// As many orders as the argument `id` says.
@@ -71,17 +91,17 @@ fn orders(arguments: Option<&RawValue>) -> Option<String> {
     )
 }
 
-fn answer(body: &[u8]) -> Option<Bytes> {
+fn answer(tools: &Tools, body: &[u8]) -> Option<Bytes> {
     let Message { id, method, params } = serde_json::from_slice(body).ok()?;
     let made;
     let result: &str = match (method, params.name) {
-        ("tools/call", "small") => &SMALL,
-        ("tools/call", "large") => &LARGE,
+        ("tools/call", "small" | TOOL | PRIMER | STREAMING) => &tools.usual,
+        ("tools/call", "large") => &tools.large,
+        ("tools/list", _) => &tools.list,
         _ => {
             let info = json!({"name": "bench", "version": "1"});
             made = match method {
                 "tools/call" => orders(params.arguments)?,
-                "tools/list" => tools(),
                 "initialize" => json!({"protocolVersion": params.protocol_version, "capabilities": {"tools": {}}, "serverInfo": info}).to_string(),
                 "server/discover" => json!({"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}, "ttlMs": 0, "cacheScope": "private"}).to_string(),
                 _ => json!({"resources": [], "resourceTemplates": [], "prompts": []}).to_string(),
@@ -91,17 +111,22 @@ fn answer(body: &[u8]) -> Option<Bytes> {
     };
     let is_modern = memchr::memmem::find(body, b"2026-07-28").is_some();
     let start = if is_modern { r#","result":{"resultType":"complete","# } else { r#","result":{"# };
-    Some([r#"{"jsonrpc":"2.0","id":"#, id?.get(), start, result.strip_prefix('{')?, "}"].concat().into())
+    let (event, end) = if params.name == STREAMING { ("event: message\ndata: ", "}\n\n") } else { ("", "}") };
+    Some(
+        [event, r#"{"jsonrpc":"2.0","id":"#, id?.get(), start, result.strip_prefix('{')?, end]
+            .concat()
+            .into(),
+    )
 }
 
-pub fn on_stdio() -> Result<()> {
+pub fn on_stdio(tools: &Tools) -> Result<()> {
     let (mut input, mut output) = (
         BufReader::with_capacity(1 << 16, std::io::stdin()),
         BufWriter::with_capacity(1 << 17, std::io::stdout()),
     );
     let mut line = Vec::new();
     while input.read_until(b'\n', &mut line)? > 0 {
-        if let Some(reply) = answer(&line) {
+        if let Some(reply) = answer(tools, &line) {
             output.write_all(&reply)?;
             output.write_all(b"\n")?;
         }
@@ -113,18 +138,21 @@ pub fn on_stdio() -> Result<()> {
     Ok(())
 }
 
-pub async fn on_http(port: u16) -> Result<()> {
+pub async fn on_http(tools: &'static Tools, port: u16) -> Result<()> {
     let listener = tokio::net::TcpListener::bind(("127.0.0.1", port)).await?;
     loop {
         let (stream, _) = listener.accept().await?;
         stream.set_nodelay(true)?;
-        tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service_fn(respond)));
+        tokio::spawn(
+            http1::Builder::new()
+                .serve_connection(TokioIo::new(stream), service_fn(move |request| respond(tools, request))),
+        );
     }
 }
 
-async fn respond(request: Request<Incoming>) -> Result<Response<Full<Bytes>>> {
+async fn respond(tools: &Tools, request: Request<Incoming>) -> Result<Response<Full<Bytes>>> {
     let is_post = request.method() == Method::POST;
-    let reply = answer(&request.into_body().collect().await?.to_bytes());
+    let reply = answer(tools, &request.into_body().collect().await?.to_bytes());
     let status = if reply.is_some() {
         200
     } else if is_post {
@@ -132,8 +160,9 @@ async fn respond(request: Request<Incoming>) -> Result<Response<Full<Bytes>>> {
     } else {
         405
     };
+    let is_stream = reply.as_ref().is_some_and(|reply| reply.starts_with(b"event"));
     Ok(Response::builder()
         .status(status)
-        .header("content-type", "application/json")
+        .header("content-type", if is_stream { "text/event-stream" } else { "application/json" })
         .body(reply.unwrap_or_default().into())?)
 }

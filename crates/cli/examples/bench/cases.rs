@@ -1,14 +1,15 @@
-//! What is measured, and beside what.
+//! Calls a second through the gateway, beside other gateways.
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use crate::load::Load;
+use crate::load::{Load, with_id};
 use crate::rig::{Process, Upstream, command};
 use crate::{Options, median};
 
 const EVIDENCE: &str = "
+tools:
   orders:
     effect: read
     establishes:
@@ -20,7 +21,7 @@ const EVIDENCE: &str = "
     checks:
       - {that: 'args.limit <= order.total && order.status == \"paid\"', else: 'Not paid, or over {order.total}.'}
 ";
-const DURABLE: &str = "  small: {effect: write}";
+const DURABLE: &str = "tools: {small: {effect: write}}";
 
 struct Contender {
     name: String,
@@ -30,8 +31,7 @@ struct Contender {
 
 impl Contender {
     fn new(name: impl Into<String>, process: Process, tool: &str, is_modern: bool) -> Self {
-        let load =
-            Load { port: process.port, path: "/mcp", tool: tool.to_owned(), is_modern, argument: |id| id };
+        let load = Load { is_modern, ..Load::new(process.port, tool) };
         Self { name: name.into(), process, load }
     }
 
@@ -49,8 +49,10 @@ impl Contender {
             "small",
             false,
         );
-        Load { tool: "orders".to_owned(), argument: count, ..contender.load.clone() }.once().await?;
-        contender.load.argument = argument;
+        Load { tool: "orders".to_owned(), arguments: with_id(count), ..contender.load.clone() }
+            .once()
+            .await?;
+        contender.load.arguments = with_id(argument);
         Ok(contender)
     }
 
@@ -67,7 +69,7 @@ impl Contender {
 }
 
 pub async fn run(options: &Options) -> Result<()> {
-    let backend = Process::backend()?;
+    let backend = Process::backend(None)?;
     let http = Some(backend.port);
     let unchecked = [
         ("small, HTTP upstream, 2025-11-25", http, "small", false),

@@ -1,13 +1,18 @@
-//! Calls a second through Stipule, beside other gateways, in interleaved rounds on one machine.
+//! Each feature through each interface, beside a peer or a floor, in interleaved rounds on one machine.
 //!
-//! `cargo build --release --bins --examples && target/release/examples/bench`. It needs `nginx` and
-//! `mcp-proxy` on the PATH; docs/performance.md has the method.
+//! `cargo build --release --bins --examples && target/release/examples/bench`. It needs `nginx`,
+//! `mcp-proxy` and a `python3` that has the package; docs/performance.md has the method.
 
 mod backend;
 mod cases;
+mod commands;
+mod library;
 mod load;
+mod pipes;
 mod rig;
 mod startup;
+mod width;
+mod workloads;
 
 use std::time::Duration;
 
@@ -36,6 +41,9 @@ struct Options {
     /// Be the server behind the gateways: on this port, or on stdio if it is 0
     #[arg(long, hide = true)]
     backend: Option<u16>,
+    /// The workload whose tools that server has
+    #[arg(long, hide = true)]
+    workload: Option<String>,
 }
 
 impl Options {
@@ -48,13 +56,21 @@ impl Options {
 async fn main() -> Result<()> {
     let options = Options::parse();
     match options.backend {
-        Some(0) => backend::on_stdio(),
-        Some(port) => backend::on_http(port).await,
+        Some(0) => backend::on_stdio(backend::Tools::new(options.workload)),
+        Some(port) => backend::on_http(backend::Tools::new(options.workload), port).await,
         None => {
             cases::run(&options).await?;
+            width::run(&options).await?;
+            commands::run(&options)?;
             if options.wants("start-up") { startup::run() } else { Ok(()) }
         }
     }
+}
+
+/// One line: our microseconds, and how many times each floor's that is.
+fn report(workload: &str, interface: &str, ours: f64, floors: &[(&str, f64)]) {
+    let floors = floors.iter().map(|(name, time)| format!("{:>7.2}x {name} ({time:.1})", ours / time));
+    println!("{workload:<32}{interface:<8}{ours:>12.1}   {}", floors.collect::<String>());
 }
 
 fn median(mut samples: Vec<f64>) -> f64 {

@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 /// A process that listens on `port`. It is ended when this is dropped.
@@ -23,11 +23,27 @@ pub fn stipule_binary() -> Result<PathBuf> {
     Ok(std::env::current_exe()?.parent().and_then(Path::parent).context("no target folder")?.join("stipule"))
 }
 
+/// Beside the binary, because /tmp may be in memory, where an fsync costs nothing.
+pub fn scratch_folder() -> Result<TempDir> {
+    Ok(tempfile::tempdir_in(stipule_binary()?.with_file_name(""))?)
+}
+
+/// Port 0 is stdio.
+pub fn backend_command(port: u16, workload: Option<&str>) -> Result<Vec<String>> {
+    let words = [std::env::current_exe()?.to_string_lossy().into_owned(), format!("--backend={port}")];
+    Ok(words.into_iter().chain(workload.map(|name| format!("--workload={name}"))).collect())
+}
+
+pub fn write_contract(folder: &Path, server: &Value, rest: &str) -> Result<()> {
+    let contract =
+        format!("version: 1\nname: bench-{}\nservers:\n  backend: {server}\n{rest}", fastrand::u64(..));
+    Ok(std::fs::write(folder.join("stipule.yaml"), contract)?)
+}
+
 impl Process {
     /// `prepare` is given a free port and a folder of its own.
     fn start(prepare: impl FnOnce(u16, &Path) -> Result<Command>) -> Result<Self> {
-        // Beside the binary, because /tmp may be in memory, where an fsync costs nothing.
-        let folder = tempfile::tempdir_in(stipule_binary()?.with_file_name(""))?;
+        let folder = scratch_folder()?;
         let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
         let mut command = prepare(port, folder.path())?;
         let child = command
@@ -45,12 +61,16 @@ impl Process {
         bail!("{command:?} never listened")
     }
 
-    pub fn backend() -> Result<Self> {
-        Self::start(|port, _| Ok(command(std::env::current_exe()?, ["--backend", &port.to_string()])))
+    pub fn backend(workload: Option<&str>) -> Result<Self> {
+        Self::start(|port, _| {
+            let mut backend = Command::new(std::env::current_exe()?);
+            backend.args(backend_command(port, workload)?.iter().skip(1));
+            Ok(backend)
+        })
     }
 
-    /// `tools` is the contract's section of that name, and `state` a PostgreSQL URL.
-    pub fn stipule(upstream: Upstream, is_modern: bool, tools: &str, state: Option<&str>) -> Result<Self> {
+    /// `rules` is the rest of the contract, and `state` a PostgreSQL URL.
+    pub fn stipule(upstream: Upstream, is_modern: bool, rules: &str, state: Option<&str>) -> Result<Self> {
         Self::start(|port, folder| {
             let protocol = if is_modern { "modern" } else { "legacy" };
             let server = match upstream {
@@ -58,14 +78,10 @@ impl Process {
                     json!({"url": format!("http://127.0.0.1:{backend}/mcp"), "protocol": protocol})
                 }
                 None => {
-                    json!({"command": [std::env::current_exe()?, "--backend", "0"], "protocol": protocol})
+                    json!({"command": backend_command(0, None)?, "protocol": protocol})
                 }
             };
-            let contract = format!(
-                "version: 1\nname: bench-{}\nservers:\n  backend: {server}\ntools:\n{tools}",
-                fastrand::u64(..)
-            );
-            std::fs::write(folder.join("stipule.yaml"), contract)?;
+            write_contract(folder, &server, rules)?;
             let mut command = command(
                 stipule_binary()?,
                 ["serve", "--listen", &port.to_string(), "--state", state.unwrap_or(".")],
@@ -102,10 +118,10 @@ impl Process {
             let settings = format!(
                 "daemon off; master_process off; pid nginx.pid; events {{}}
                  http {{ access_log off; {paths} keepalive_requests 100000000;
-                   upstream backend {{ server 127.0.0.1:{backend}; keepalive 64; keepalive_requests 100000000; }}
+                   upstream backend {{ server 127.0.0.1:{backend}; keepalive 1024; keepalive_requests 100000000; }}
                    server {{ listen 127.0.0.1:{port}; location / {{
                      proxy_pass http://backend; proxy_http_version 1.1; proxy_set_header Connection '';
-                     proxy_buffer_size 128k; proxy_buffers 4 128k; }} }} }}"
+                     client_max_body_size 64m; client_body_buffer_size 8m; proxy_max_temp_file_size 0; proxy_buffer_size 128k; proxy_buffers 4 128k; }} }} }}"
             );
             std::fs::write(folder.join("nginx.conf"), settings)?;
             Ok(command("nginx", ["-p", &folder.to_string_lossy(), "-c", "nginx.conf", "-e", "stderr"]))

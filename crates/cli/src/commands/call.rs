@@ -8,7 +8,7 @@ use stipule_json::Raw;
 
 use super::gateway::{GateFlags, stop_signal};
 use crate::Report;
-use crate::project::Options;
+use crate::options::Options;
 use crate::terminal::{self, DIM, inert_lines};
 
 #[derive(clap::Args)]

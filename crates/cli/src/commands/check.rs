@@ -6,14 +6,14 @@ mod report;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use clap::builder::PossibleValuesParser;
-use stipule::{Catalog, Clock, ServerTools};
+use stipule::{Catalog, Clock};
 use stipule_core::contract::file::Mode;
 use stipule_core::lint::{Finding, Ignore, Linter, RULES};
 
 use crate::Report;
-use crate::project::{Options, Project, Target};
+use crate::options::{Options, Target};
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -38,11 +38,10 @@ fn rule_ids() -> PossibleValuesParser {
 impl Check {
     pub async fn run(self, options: &Options) -> Result<Report> {
         // An example that only `observe` lets through is still a bad example.
-        let project =
-            Project::with_target(options, &self.target, |contract| contract.file.mode = Mode::Enforce)?;
+        let project = options.project_with(&self.target, |contract| contract.file.mode = Mode::Enforce)?;
         let prompts = prompts::find(&self.paths, &project)?;
         let mut servers = project.recorded_tools()?;
-        let asked = self.ask_servers(&project, &mut servers).await;
+        let asked = project.ask_servers(&mut servers).await;
         let names: Vec<String> = servers.iter().map(|server| server.name.clone()).collect();
         let (catalog, mistakes) = Catalog::assuming(Arc::clone(&project.contract), servers);
         let mistakes = mistakes.err();
@@ -75,20 +74,5 @@ impl Check {
             asked => asked?,
         }
         Ok(Report::of(!findings.is_empty()))
-    }
-
-    /// Fills in the tools that no file records. A server on the command line is always asked.
-    async fn ask_servers(&self, project: &Project, servers: &mut Vec<ServerTools>) -> Result<()> {
-        let is_unknown = |server: &ServerTools| server.tools.is_none();
-        if self.target.is_given() {
-            *servers = project.live_tools().await?;
-        } else if servers.iter().any(is_unknown) {
-            for (server, live) in servers.iter_mut().zip(project.live_tools().await?) {
-                server.tools = server.tools.take().or(live.tools);
-            }
-        }
-        servers.iter().find(|server| is_unknown(server)).map_or(Ok(()), |server| {
-            Err(anyhow!("server `{}` did not list its tools, so they were not checked", server.name))
-        })
     }
 }

@@ -13,7 +13,7 @@ use stipule::{Clock, Time};
 use stipule_core::diff::{self, Change, Kind};
 
 use self::sides::{Comparison, Pair};
-use crate::project::{Options, Project, Target};
+use crate::options::{Options, Target};
 use crate::{Report, terminal};
 
 #[derive(clap::Args)]
@@ -70,7 +70,7 @@ impl Diff {
         let now = self.now.unwrap_or_else(|| Clock::default().now());
         let Comparison { pairs, file } = match self.old.zip(self.new) {
             Some((old, new)) => Comparison::of_files(&old, &new, now)?,
-            None => Comparison::with_live_servers(&Project::with_contract(options, &self.target)?).await?,
+            None => Comparison::with_live_servers(&options.contract_with(&self.target)?).await?,
         };
         let entries: Vec<Entry> = pairs.iter().flat_map(|pair| entries(pair, now)).collect();
         match if options.json { Format::Json } else { self.format } {

@@ -5,13 +5,13 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use stipule::{Gate, TaskId};
+use stipule::TaskId;
+use stipule_core::Repair;
 use stipule_core::contract::file::Mode;
-use stipule_core::{READ_ONLY, Repair};
 use stipule_gateway::{Gateway, http, stdio};
 
 use crate::Report;
-use crate::project::{Options, Project, Target, check_format};
+use crate::options::{Options, Target};
 
 /// The flags of every command that puts a gate before live servers.
 #[derive(clap::Args)]
@@ -45,7 +45,7 @@ impl GateFlags {
         unnamed_task: TaskId,
         approves_in_client: bool,
     ) -> Result<Arc<Gateway>> {
-        let project = Project::with_target(options, &self.target, |contract| {
+        let project = options.project_with(&self.target, |contract| {
             let repairs =
                 self.repair.map(|named| if named.is_empty() { Repair::OPTIONAL.into() } else { named });
             contract.file.repair.extend(repairs.into_iter().flatten());
@@ -54,23 +54,12 @@ impl GateFlags {
             }
         })?;
         let file = &project.contract.file;
-        let known = || file.outcomes.keys().map(String::as_str).chain([READ_ONLY]);
-        if let Some(unknown) = self.outcomes.iter().find(|outcome| !known().any(|name| name == *outcome)) {
+        if let Err(unknown) = project.contract.check_outcomes(&self.outcomes) {
             project.contract.document.report([])?;
-            bail!(
-                "there is no outcome `{unknown}`; the outcomes are {}",
-                known().collect::<Vec<_>>().join(", ")
-            );
+            bail!(unknown);
         }
-        let store = project.store(options)?;
-        let gate = Gate::builder(Arc::clone(&project.contract), store.clone())
-            .lock(project.lock()?)
-            .outcomes(self.outcomes)
-            .build();
-        // With no contract, most gateways never touch the state.
-        if project.path.is_some() {
-            check_format(&store).await?;
-        }
+        let gate =
+            project.gate(project.store(options.state.as_deref())?).await?.outcomes(self.outcomes).build();
         project.start(gate, unnamed_task, file.approve_in_client.unwrap_or(approves_in_client)).await
     }
 }

@@ -13,8 +13,10 @@ use stipule::ServerTools;
 
 use self::entry::{Entry, Variables};
 use crate::Report;
-use crate::project::{DEFAULT_CONTRACT, Options, Project, Target, read};
+use crate::options::{Options, Target};
 use crate::terminal::{self, BOLD, counted, inert};
+use stipule::Contract;
+use stipule_project::{DEFAULT_CONTRACT, Project, read};
 
 #[derive(clap::Args)]
 pub struct Init {
@@ -48,7 +50,11 @@ impl Init {
             });
         }
 
-        let project = Project::unsaved(&path, &draft::contract(&entries, &[]), variables.values());
+        let project = Project::new(
+            Contract::parse(&path.to_string_lossy(), &draft::contract(&entries, &[])),
+            Some(path.clone()),
+        )
+        .with_variables(variables.values());
         let mut servers = project.live_tools().await?;
         left_out.extend(
             servers

@@ -7,11 +7,11 @@ use anyhow::{Context, Result, bail};
 use stipule::Catalog;
 
 use crate::Report;
-use crate::project::{Options, Project, Target};
+use crate::options::{Options, Target};
 use crate::terminal::{self, counted, inert};
 
 pub async fn run(options: &Options, target: &Target) -> Result<Report> {
-    let project = Project::with_contract(options, target)?;
+    let project = options.contract_with(target)?;
     project.contract.document.report([])?;
     let servers = project.live_tools().await?;
     if let Some(silent) = servers.iter().find(|server| server.tools.is_none()) {

@@ -10,7 +10,7 @@ use stipule::{Clock, Entry, Event, Store, Time};
 use stipule_json::Raw;
 
 use crate::Report;
-use crate::project::{Options, Project};
+use crate::options::Options;
 use crate::terminal::{self, BOLD, DIM, inert, style_of};
 
 const PAGE: usize = 1000;
@@ -57,9 +57,7 @@ fn parse_since(text: &str) -> Result<Time, String> {
 
 impl Log {
     pub async fn run(self, options: &Options) -> Result<Report> {
-        let project = Project::open_or_default(options)?;
-        project.contract.document.report([])?;
-        let store = project.store(options)?;
+        let (_, store) = options.project_and_state()?;
         if self.aliases {
             return self.count_aliases(&store, options.json).await;
         }

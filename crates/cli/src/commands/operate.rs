@@ -1,22 +1,18 @@
 //! `pending`, `approve`, `deny` and `resolve`. They use the state, and start no server.
 
-use std::io::{self, Write};
-use std::sync::Arc;
-
 use anyhow::Result;
-use serde::Serialize;
-use stipule::{Decided, Fact, Gate, OpenWrite, Proposal, Receipt, TaskId, Time};
+use std::io::{self, Write};
+use stipule::view::{Claim, Item};
+use stipule::{Decided, Gate, Receipt, Time};
 use stipule_json::Raw;
 
 use crate::Report;
-use crate::project::{Options, Project};
+use crate::options::Options;
 use crate::terminal::{self, BOLD, DIM, YELLOW, inert};
 
 fn gate(options: &Options) -> Result<Gate> {
-    let project = Project::open_or_default(options)?;
-    // A file that cannot be read would give the wrong name, and so the wrong state.
-    project.contract.document.report([])?;
-    Ok(Gate::builder(Arc::clone(&project.contract), project.store(options)?).build())
+    let (project, store) = options.project_and_state()?;
+    Ok(Gate::builder(project.contract, store).build())
 }
 
 /// Who is at the keyboard, for the journal.
@@ -24,145 +20,52 @@ fn operator() -> String {
     std::env::var("USER").or_else(|_| std::env::var("USERNAME")).unwrap_or_else(|_| "an operator".to_owned())
 }
 
-/// A proposal or an open write, as people and scripts are shown it.
-#[derive(Serialize)]
-struct Item<'a> {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    proposal: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    receipt: Option<&'a str>,
-    tool: &'a str,
-    caller: &'a str,
-    task: Option<&'a str>,
-    at: String,
-    arguments: Option<&'a Raw>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    evidence: Option<Vec<Evidence<'a>>>,
-    #[serde(skip)]
-    time: Time,
-}
-
-#[derive(Serialize)]
-struct Evidence<'a> {
-    fact: &'a str,
-    key: &'a str,
-    value: Option<&'a Raw>,
-    tool: &'a str,
-    receipt: &'a Receipt,
-}
-
-impl<'a> Item<'a> {
-    fn new(tool: &'a str, caller: &'a str, task: &'a TaskId, time: Time, arguments: Option<&'a Raw>) -> Self {
-        Self {
-            proposal: None,
-            receipt: None,
-            tool,
-            caller,
-            task: task.name(),
-            at: time.to_string(),
-            arguments,
-            evidence: None,
-            time,
-        }
+fn print(item: &Item, out: &mut impl Write, now: Time) -> io::Result<()> {
+    let id = item.proposal.as_deref().or(item.receipt.as_deref()).unwrap_or_default();
+    let task = item.task.as_ref().map(|task| format!(", task {task}")).unwrap_or_default();
+    writeln!(
+        out,
+        "{YELLOW}{id}{YELLOW:#}  {BOLD}{}{BOLD:#}  {DIM}{}{}, {}{DIM:#}",
+        inert(&item.tool),
+        inert(&item.caller),
+        inert(task),
+        item.at.ago(now)
+    )?;
+    let Some(arguments) = &item.arguments else {
+        return writeln!(out, "    {DIM}the arguments were too large to keep{DIM:#}");
+    };
+    for (name, value) in arguments.tree().unwrap_or_default().members() {
+        writeln!(out, "    {}: {}", inert(name), inert(value))?;
     }
-
-    fn of_proposal(proposal: &'a Proposal) -> Self {
-        let cite = |fact: &'a Fact| Evidence {
-            fact: &fact.name,
-            key: &fact.key,
-            value: fact.value.as_ref(),
-            tool: &fact.tool,
-            receipt: &fact.receipt,
-        };
-        let item = Self::new(
-            &proposal.tool,
-            &proposal.caller,
-            &proposal.task,
-            proposal.at,
-            Some(&proposal.arguments),
-        );
-        Self {
-            proposal: Some(&proposal.id),
-            evidence: Some(proposal.evidence.iter().map(cite).collect()),
-            ..item
-        }
-    }
-
-    fn of_write(write: &'a OpenWrite) -> Self {
-        Self {
-            receipt: Some(&write.receipt.0),
-            ..Self::new(&write.tool, &write.caller, &write.task, write.began, write.arguments.as_ref())
-        }
-    }
-
-    fn print(&self, out: &mut impl Write, now: Time) -> io::Result<()> {
-        let (id, task) = (
-            self.proposal.or(self.receipt).unwrap_or_default(),
-            self.task.map(|task| format!(", task {task}")).unwrap_or_default(),
-        );
+    for Claim { fact, key, value, tool, .. } in item.evidence.iter().flatten() {
+        let value = value.as_ref().and_then(|value| value.tree().ok()).unwrap_or_default().to_string();
+        let value = stipule_schema::clipped(&value, 2000);
         writeln!(
             out,
-            "{YELLOW}{id}{YELLOW:#}  {BOLD}{}{BOLD:#}  {DIM}{}{}, {}{DIM:#}",
-            inert(self.tool),
-            inert(self.caller),
-            inert(task),
-            self.time.ago(now)
+            "    {DIM}evidence from {}:{DIM:#} {fact} {} is {}",
+            inert(tool),
+            inert(Raw::of(key)),
+            inert(value)
         )?;
-        let Some(arguments) = self.arguments else {
-            return writeln!(out, "    {DIM}the arguments were too large to keep{DIM:#}");
-        };
-        for (name, value) in arguments.tree().unwrap_or_default().members() {
-            writeln!(out, "    {}: {}", inert(name), inert(value))?;
-        }
-        for Evidence { fact, key, value, tool, .. } in self.evidence.iter().flatten() {
-            let value = value.and_then(|value| value.tree().ok()).unwrap_or_default().to_string();
-            let value = stipule_schema::clipped(&value, 2000);
-            writeln!(
-                out,
-                "    {DIM}evidence from {}:{DIM:#} {fact} {} is {}",
-                inert(tool),
-                inert(Raw::of(key)),
-                inert(value)
-            )?;
-        }
-        Ok(())
     }
-
-    /// Confirms what a command has just done to it.
-    fn confirm(&self, options: &Options, gate: &Gate, what: &str) -> Result<Report> {
-        if options.json {
-            terminal::print_json(self)?;
-        } else {
-            let mut out = terminal::stdout();
-            self.print(&mut out, gate.now())?;
-            writeln!(out, "{what}")?;
-        }
-        Ok(Report::Clean)
-    }
+    Ok(())
 }
 
-#[derive(Serialize)]
-struct Pending<'a> {
-    proposals: Vec<Item<'a>>,
-    unknown: Vec<Item<'a>>,
-    running: Vec<Item<'a>>,
+/// Confirms what a command has just done to `item`.
+fn confirm(item: &Item, options: &Options, gate: &Gate, what: &str) -> Result<Report> {
+    if options.json {
+        terminal::print_json(item)?;
+    } else {
+        let mut out = terminal::stdout();
+        print(item, &mut out, gate.now())?;
+        writeln!(out, "{what}")?;
+    }
+    Ok(Report::Clean)
 }
 
 pub async fn pending(options: &Options) -> Result<Report> {
     let gate = gate(options)?;
-    let (proposals, writes, now) = (gate.proposals().await?, gate.open_writes().await?, gate.now());
-    let writes = |unknown| {
-        writes
-            .iter()
-            .filter(|write| write.is_unknown(now) == unknown && write.needs_resolving())
-            .map(Item::of_write)
-            .collect()
-    };
-    let pending = Pending {
-        proposals: proposals.iter().map(Item::of_proposal).collect(),
-        unknown: writes(true),
-        running: writes(false),
-    };
+    let (pending, now) = (gate.pending().await?, gate.now());
     if options.json {
         return terminal::print_json(&pending).map(|()| Report::Clean);
     }
@@ -174,7 +77,7 @@ pub async fn pending(options: &Options) -> Result<Report> {
     let mut out = terminal::stdout();
     for (title, how, items) in sections.iter().filter(|(.., items)| !items.is_empty()) {
         writeln!(out, "{BOLD}{title}{BOLD:#}{DIM}{how}{DIM:#}")?;
-        items.iter().try_for_each(|item| item.print(&mut out, now))?;
+        items.iter().try_for_each(|item| print(item, &mut out, now))?;
     }
     if sections.iter().all(|(.., items)| items.is_empty()) {
         writeln!(out, "Nothing is pending.")?;
@@ -196,7 +99,7 @@ impl Decide {
             Decided::Approved => "Approved. It runs once, when the agent sends it again within 15 minutes.",
             Decided::Denied => "Denied. The same call is refused for 15 minutes.",
         };
-        Item::of_proposal(&proposal).confirm(options, &gate, what)
+        confirm(&proposal.into(), options, &gate, what)
     }
 }
 
@@ -218,6 +121,6 @@ impl Resolve {
         } else {
             "Recorded as not done. The call may run again."
         };
-        Item::of_write(&write).confirm(options, &gate, what)
+        confirm(&write.into(), options, &gate, what)
     }
 }

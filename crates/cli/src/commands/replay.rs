@@ -17,7 +17,7 @@ use stipule::{
 use self::summary::{Judged, Summary};
 use self::transcript::{Line, Turn};
 use crate::Report;
-use crate::project::{Options, Project};
+use crate::options::Options;
 
 #[derive(clap::Args)]
 pub struct Replay {
@@ -35,12 +35,8 @@ pub struct Replay {
 impl Replay {
     pub async fn run(self, options: &Options) -> Result<Report> {
         // A transcript has what the model saw, which is seldom the structured content.
-        let catalog = Project::open(options)?.offline_catalog(Definition::forget_output_schema)?;
-        if let Some(unknown) =
-            self.outcomes.iter().find(|outcome| !catalog.outcome_names().any(|name| name == *outcome))
-        {
-            bail!("there is no outcome `{unknown}`");
-        }
+        let catalog = options.project()?.offline_catalog(Definition::forget_output_schema)?;
+        catalog.contract().check_outcomes(&self.outcomes)?;
         let readers = self
             .files
             .iter()

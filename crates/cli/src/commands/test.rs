@@ -18,8 +18,9 @@ use stipule_core::contract::Document;
 pub use self::file::TestFile;
 use self::scene::Scene;
 use crate::Report;
-use crate::project::{DEFAULT_CONTRACT, Options, Project, read};
+use crate::options::Options;
 use crate::terminal::{self, DIM, GREEN, RED, YELLOW, counted, inert, inert_lines};
+use stipule_project::{DEFAULT_CONTRACT, Project, read};
 
 #[derive(clap::Args)]
 pub struct Test {

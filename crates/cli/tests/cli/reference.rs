@@ -92,4 +92,5 @@ fn the_schemas_and_reference_pages_are_fresh() {
         keep_fresh(&schema_file, &ran.out);
         keep_fresh(&format!("docs/reference-{format}.md"), &page(title, &schema_file, &ran.json()));
     }
+    keep_fresh("schemas/openapi.json", &Sandbox::new().run(&["schema", "openapi"]).out);
 }

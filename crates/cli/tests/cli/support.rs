@@ -1,5 +1,6 @@
 //! A folder with a contract, a state and the fixture's record of effects, and ways to run things in it.
 
+mod api;
 mod client;
 
 use std::io::{BufRead, BufReader};
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+pub use self::api::Api;
 pub use self::client::{Client, LEGACY, MODERN, http};
 
 pub const PATIENCE: Duration = Duration::from_secs(40);

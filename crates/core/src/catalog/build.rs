@@ -34,7 +34,8 @@ impl Catalog {
     ) -> (Self, Result<(), Diagnostics>) {
         let file = &contract.file;
         let facts = contract.facts().cloned().collect();
-        let misnamed = |(index, fact): (usize, &String)| bad_name(Mistake::new(child("/supplied", index), ""), fact);
+        let misnamed =
+            |(index, fact): (usize, &String)| bad_name(Mistake::new(child("/supplied", index), ""), fact);
         let mut mistakes = file.supplied.iter().enumerate().filter_map(misnamed).collect();
         let macros = &crate::contract::macros(&file.define, &facts, &mut mistakes);
         let mut builder =
@@ -475,7 +476,12 @@ fn named_tools(file: &file::File) -> IndexSet<&str> {
         entry.calls.iter().chain(probe)
     });
     let routed = file.routes.values().map(|route| &route.call);
-    let named = file.tools.keys().chain(called).chain(routed).chain(file.outcomes.values().flat_map(|outcome| &outcome.tools));
+    let named = file
+        .tools
+        .keys()
+        .chain(called)
+        .chain(routed)
+        .chain(file.outcomes.values().flat_map(|outcome| &outcome.tools));
     named
         .filter(|name| file.tools.get(*name).is_none_or(|entry| entry.calls.is_none()))
         .map(String::as_str)

@@ -113,29 +113,33 @@ impl Catalog {
 }
 
 impl Plan {
-/// The arguments as a model is shown them, with the old names that work at `old_names_at`, or with none.
-pub fn shown_schema(&self, old_names_at: Option<Time>) -> Option<Arc<Schema>> {
-    let schema = self.schema()?;
-    let aliases = self.rules().flat_map(|rules| &rules.old_arguments);
-    let aliases: Vec<&Alias> = aliases.filter(|alias| old_names_at.is_some_and(|now| alias.works_at(now))).collect();
-    let mut offers: Vec<(&str, Value)> = Vec::new();
-    for alias in aliases.iter().filter(|alias| schema.names().contains(&alias.new.as_str())) {
-        let mut old = schema.argument(&alias.new).and_then(Value::as_object).cloned().unwrap_or_default();
-        old.retain(|keyword, _| keyword != "default" && keyword != "title");
-        old.extend([("description".into(), deprecation(alias).into()), ("deprecated".into(), true.into())]);
-        offers.push((&alias.old, old.into()));
+    /// The arguments as a model is shown them, with the old names that work at `old_names_at`, or with none.
+    pub fn shown_schema(&self, old_names_at: Option<Time>) -> Option<Arc<Schema>> {
+        let schema = self.schema()?;
+        let aliases = self.rules().flat_map(|rules| &rules.old_arguments);
+        let aliases: Vec<&Alias> =
+            aliases.filter(|alias| old_names_at.is_some_and(|now| alias.works_at(now))).collect();
+        let mut offers: Vec<(&str, Value)> = Vec::new();
+        for alias in aliases.iter().filter(|alias| schema.names().contains(&alias.new.as_str())) {
+            let mut old = schema.argument(&alias.new).and_then(Value::as_object).cloned().unwrap_or_default();
+            old.retain(|keyword, _| keyword != "default" && keyword != "title");
+            old.extend([
+                ("description".into(), deprecation(alias).into()),
+                ("deprecated".into(), true.into()),
+            ]);
+            offers.push((&alias.old, old.into()));
+        }
+        if self.takes_repeat_of() {
+            let description = "Only to do the same thing again on purpose: the receipt from ALREADY_DONE.";
+            offers.push((REPEAT_OF, json!({"type": "string", "description": description})));
+        }
+        if offers.is_empty() {
+            return Some(Arc::clone(schema));
+        }
+        let edits: Vec<Edit<'_>> = offers.iter().map(|(name, schema)| Edit::Offer(name, schema)).collect();
+        let strictness = if schema.takes_any_name() { Strictness::Closed } else { Strictness::ClosedRoot };
+        Some(Schema::compile(schema.edited(&edits), strictness).map_or_else(|_| Arc::clone(schema), Arc::new))
     }
-    if self.takes_repeat_of() {
-        let description = "Only to do the same thing again on purpose: the receipt from ALREADY_DONE.";
-        offers.push((REPEAT_OF, json!({"type": "string", "description": description})));
-    }
-    if offers.is_empty() {
-        return Some(Arc::clone(schema));
-    }
-    let edits: Vec<Edit<'_>> = offers.iter().map(|(name, schema)| Edit::Offer(name, schema)).collect();
-    let strictness = if schema.takes_any_name() { Strictness::Closed } else { Strictness::ClosedRoot };
-    Some(Schema::compile(schema.edited(&edits), strictness).map_or_else(|_| Arc::clone(schema), Arc::new))
-}
 }
 
 fn deprecation(alias: &Alias) -> String {

@@ -96,11 +96,15 @@ impl<'a> Compiler<'a> {
 
     /// A route's `args`, over its `slots`.
     pub fn route(mut self, slots: &[&str], args: &IndexMap<String, Scalar>) -> Vec<(String, Expr)> {
-        let misnamed: Vec<_> = slots.iter().filter_map(|slot| bad_name(self.mistake("/forms", ""), slot)).collect();
+        let misnamed: Vec<_> =
+            slots.iter().filter_map(|slot| bad_name(self.mistake("/forms", ""), slot)).collect();
         self.mistakes.extend(misnamed);
         self.reveal(["caller", "now"].into_iter().chain(slots.iter().copied()));
         for name in args.keys() {
-            self.known_argument(self.mistake(&child("/args", name), "").in_key(), &[Step::Member(name.clone())]);
+            self.known_argument(
+                self.mistake(&child("/args", name), "").in_key(),
+                &[Step::Member(name.clone())],
+            );
         }
         self.members("/args", args)
     }

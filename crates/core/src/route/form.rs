@@ -37,15 +37,20 @@ pub(super) struct Readings<'a> {
 impl Form {
     /// Reads `set a timer for {length:duration}`. `{{` and `}}` are literal braces.
     pub fn parse(text: &str) -> Result<Self, String> {
-        let (mut literals, mut slots, mut literal) = (Vec::new(), Vec::<(String, Kind)>::new(), String::new());
+        let (mut literals, mut slots, mut literal) =
+            (Vec::new(), Vec::<(String, Kind)>::new(), String::new());
         let mut letters = text.trim().trim_end_matches(['.', '!']).chars().peekable();
         while let Some(letter) = letters.next() {
             match letter {
                 '{' | '}' if letters.next_if_eq(&letter).is_some() => literal.push(letter),
                 '}' => return Err("this `}` closes no slot; write `}}` for a literal one".to_owned()),
                 '{' => {
-                    let inside: String = std::iter::from_fn(|| letters.next_if(|letter| *letter != '}')).collect();
-                    let (name, kind) = letters.next().and(inside.split_once(':')).ok_or("a slot is written `{name:kind}`")?;
+                    let inside: String =
+                        std::iter::from_fn(|| letters.next_if(|letter| *letter != '}')).collect();
+                    let (name, kind) = letters
+                        .next()
+                        .and(inside.split_once(':'))
+                        .ok_or("a slot is written `{name:kind}`")?;
                     if !slots.is_empty() && literal.is_empty() {
                         return Err("two slots need something between them".to_owned());
                     }
@@ -60,14 +65,25 @@ impl Form {
         }
         literals.push(literal);
         // Text that ends a sentence keeps its own full stop.
-        let ends_in_text = literals.last().is_some_and(String::is_empty) && matches!(slots.last(), Some((_, Kind::Text)));
+        let ends_in_text =
+            literals.last().is_some_and(String::is_empty) && matches!(slots.last(), Some((_, Kind::Text)));
         let mut patterns = literals.iter().enumerate().map(|(index, literal)| {
             let start = if index == 0 { r"^\s*" } else { "" };
-            let end = if index < slots.len() { "" } else if ends_in_text { r"\s*$" } else { r"[.!]*\s*$" };
-            Regex::new(&format!("(?i){start}{}{end}", pattern(literal))).map_err(|_| "it is too long".to_owned())
+            let end = if index < slots.len() {
+                ""
+            } else if ends_in_text {
+                r"\s*$"
+            } else {
+                r"[.!]*\s*$"
+            };
+            Regex::new(&format!("(?i){start}{}{end}", pattern(literal)))
+                .map_err(|_| "it is too long".to_owned())
         });
         let opening = patterns.next().ok_or("it is empty")??;
-        let slots = slots.iter().zip(patterns).map(|((name, kind), next)| Ok(Slot { name: name.clone(), kind: *kind, next: next? }));
+        let slots = slots
+            .iter()
+            .zip(patterns)
+            .map(|((name, kind), next)| Ok(Slot { name: name.clone(), kind: *kind, next: next? }));
         Ok(Self { opening, slots: slots.collect::<Result<_, String>>()? })
     }
 
@@ -125,7 +141,8 @@ fn split<'a>(
         taken.pop();
         // Occurrences may overlap, as in "to to", so the search goes on from inside this one.
         let inside = next.as_str().trim_start();
-        let step = inside.chars().next().map_or(next.len(), |first| next.len() - inside.len() + first.len_utf8());
+        let step =
+            inside.chars().next().map_or(next.len(), |first| next.len() - inside.len() + first.len_utf8());
         from = Some(next.start() + step).filter(|_| step > 0 && !rest.is_empty());
     }
 }
@@ -135,7 +152,9 @@ impl<'a> Readings<'a> {
         let filled = taken.iter().map(|&(slot, text)| match slot.kind.read(text) {
             _ if text.is_empty() => Err(format!("`{}` is missing", slot.name)),
             Ok(value) => Ok((slot.name.as_str(), value)),
-            Err(reason) => Err(format!("`{}` {reason}: \"{}\"", slot.name, stipule_schema::clipped(text, 80))),
+            Err(reason) => {
+                Err(format!("`{}` {reason}: \"{}\"", slot.name, stipule_schema::clipped(text, 80)))
+            }
         });
         match filled.collect() {
             Ok(filled) => self.whole.push(filled),

@@ -15,8 +15,26 @@ use crate::expr::Scope;
 const MAX_LENGTH: usize = 200;
 
 const ONES: [&str; 20] = [
-    "zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve",
-    "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen",
+    "zero",
+    "one",
+    "two",
+    "three",
+    "four",
+    "five",
+    "six",
+    "seven",
+    "eight",
+    "nine",
+    "ten",
+    "eleven",
+    "twelve",
+    "thirteen",
+    "fourteen",
+    "fifteen",
+    "sixteen",
+    "seventeen",
+    "eighteen",
+    "nineteen",
 ];
 const TENS: [&str; 8] = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"];
 
@@ -56,7 +74,9 @@ impl FromStr for Kind {
             "number" => Ok(Self::Number),
             "timestamp" => Ok(Self::Timestamp),
             "text" => Ok(Self::Text),
-            _ => Err(format!("a slot is a `duration`, `integer`, `number`, `timestamp` or `text`, not `{name}`")),
+            _ => Err(format!(
+                "a slot is a `duration`, `integer`, `number`, `timestamp` or `text`, not `{name}`"
+            )),
         }
     }
 }
@@ -70,7 +90,10 @@ impl Kind {
             _ if text.len() > MAX_LENGTH => Err("is too long"),
             Self::Duration => duration(&lowered()).map(Value::Duration),
             Self::Number => one_number().map(Value::Number).ok_or("is not one number"),
-            Self::Integer => one_number().filter(|number| number.scale() == 0).map(Value::Number).ok_or("is not one whole number"),
+            Self::Integer => one_number()
+                .filter(|number| number.scale() == 0)
+                .map(Value::Number)
+                .ok_or("is not one whole number"),
             Self::Timestamp => DateTime::parse_from_rfc3339(text)
                 .map(Value::Timestamp)
                 .map_err(|_| "is not a date and time with a zone, such as 2027-01-31T09:30:00Z"),
@@ -92,7 +115,8 @@ impl Value<'_> {
 
 /// `-12.5`. With a comma it would be another number in another country.
 fn digits(text: &str) -> Option<Decimal> {
-    let is_plain = text.strip_prefix('-').unwrap_or(text).bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+    let is_plain =
+        text.strip_prefix('-').unwrap_or(text).bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
     Decimal::from_str_exact(text).ok().filter(|_| is_plain && !text.ends_with('.'))
 }
 
@@ -111,7 +135,8 @@ fn number(words: &[&str]) -> Option<Decimal> {
 fn duration(text: &str) -> Result<TimeDelta, &'static str> {
     const UNCLEAR: &str = "is not one length of time";
     // A hyphen joins words, as in "twenty-five" and "5-minute". Anywhere else it is a range or a sign.
-    static WORD: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"[0-9.]+|(?:\b-)?[a-z]+|,\s|\S").ok());
+    static WORD: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r"[0-9.]+|(?:\b-)?[a-z]+|,\s|\S").ok());
     let words: Vec<&str> = WORD
         .iter()
         .flat_map(|word| word.find_iter(text))
@@ -121,10 +146,12 @@ fn duration(text: &str) -> Result<TimeDelta, &'static str> {
     if words.iter().any(|word| matches!(*word, "or" | "to" | "-" | "–")) {
         return Err("is a choice or a range");
     }
-    let unit_of = |word: &str| UNITS.iter().find(|(_, names)| names.contains(&word)).map(|(length, _)| *length);
+    let unit_of =
+        |word: &str| UNITS.iter().find(|(_, names)| names.contains(&word)).map(|(length, _)| *length);
     let (half, mut total, mut last_unit) = (Decimal::new(5, 1), Decimal::ZERO, None);
     for term in words.split_inclusive(|word| unit_of(word).is_some()) {
-        let joiners = term.iter().take_while(|word| last_unit.is_some() && matches!(**word, "," | "and")).count();
+        let joiners =
+            term.iter().take_while(|word| last_unit.is_some() && matches!(**word, "," | "and")).count();
         let term = term.get(joiners..).unwrap_or_default();
         let (count, unit) = match (term, term.last().and_then(|word| unit_of(word))) {
             (["a", "half"], _) if joiners > 0 => (Some(Decimal::ONE), last_unit.unwrap_or(0) / 2),
@@ -132,7 +159,9 @@ fn duration(text: &str) -> Result<TimeDelta, &'static str> {
             (_, None) => return Err(UNCLEAR),
             (["a" | "an", _], Some(unit)) => (Some(Decimal::ONE), unit),
             (["half", "a" | "an", _] | ["a", "half", _], Some(unit)) => (Some(half), unit),
-            ([whole @ .., "and", "a", "half", _], Some(unit)) => (number(whole).and_then(|whole| whole.checked_add(half)), unit),
+            ([whole @ .., "and", "a", "half", _], Some(unit)) => {
+                (number(whole).and_then(|whole| whole.checked_add(half)), unit)
+            }
             ([count @ .., _], Some(unit)) => (number(count), unit),
             ([], _) => return Err(UNCLEAR),
         };
@@ -143,5 +172,8 @@ fn duration(text: &str) -> Result<TimeDelta, &'static str> {
         total = count.and_then(|count| count.checked_mul(unit.into())?.checked_add(total)).ok_or(UNCLEAR)?;
     }
     let milliseconds = total.to_i64().filter(|_| total.fract().is_zero());
-    milliseconds.and_then(TimeDelta::try_milliseconds).filter(|length| length.num_nanoseconds().is_some()).ok_or(UNCLEAR)
+    milliseconds
+        .and_then(TimeDelta::try_milliseconds)
+        .filter(|length| length.num_nanoseconds().is_some())
+        .ok_or(UNCLEAR)
 }

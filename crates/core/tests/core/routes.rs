@@ -111,9 +111,13 @@ fn any_text_comes_back_as_it_was_typed() {
     let (catalog, _) = compile(ROUTES);
     for seed in 0..500 {
         let mut rng = Rng::with_seed(seed);
-        let pieces = (0..rng.usize(1..8)).map(|_| rng.choice(["a", " ", "İ", "\"", "\\", ".", "{", "5 m", "\n", "ß"]).unwrap());
+        let pieces = (0..rng.usize(1..8))
+            .map(|_| rng.choice(["a", " ", "İ", "\"", "\\", ".", "{", "5 m", "\n", "ß"]).unwrap());
         let text: String = pieces.collect();
         let expected = serde_json::json!({"text": text.trim()}).to_string();
-        assert!(route(&catalog, &format!("note that {text}")) == expected || text.trim().is_empty(), "{text:?}");
+        assert!(
+            route(&catalog, &format!("note that {text}")) == expected || text.trim().is_empty(),
+            "{text:?}"
+        );
     }
 }

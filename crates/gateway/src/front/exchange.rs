@@ -154,7 +154,7 @@ impl Exchange {
         match (&self.asking, self.flight.take()) {
             (Asking::Modern(gateway, ticket), Some(flight)) => Outgoing::Last(Some(Message::Response {
                 id: self.id.clone(),
-                reply: gateway.park(ticket, flight, question),
+                reply: gateway.parking.park(ticket, flight, question),
             })),
             (Asking::Legacy(session), flight) => {
                 self.flight = flight;

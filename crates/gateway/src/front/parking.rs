@@ -1,21 +1,13 @@
 //! A legacy server's call stays open while a modern client fetches the answer to its question.
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use foldhash::HashMap;
-use parking_lot::Mutex;
 use stipule_json::{Object, Raw, Text};
 use stipule_mcp::{Question, Reply, Request, RpcError};
 
 use super::exchange::Flight;
-use crate::gateway::Gateway;
+use crate::waiting::Waiting;
 
 const STATE_PREFIX: &str = "stipule:parked:";
 const QUESTION_KEY: &str = "question";
-/// A client may never come back.
-const EXPIRY: Duration = Duration::from_secs(10 * 60);
-const MAX_PARKED: usize = 10_000;
 
 /// What a request must repeat to pick up a parked call.
 #[derive(Clone)]
@@ -51,55 +43,45 @@ struct Parked {
     question: Question,
 }
 
-/// Parked calls, by a `requestState` of 128 random bits.
-#[derive(Default)]
-pub(crate) struct Parking(Mutex<HashMap<String, Parked>>);
-
-impl Gateway {
-    pub(super) fn park(self: &Arc<Self>, ticket: &Ticket, flight: Flight, question: Question) -> Reply {
-        let mut parked = self.parking.0.lock();
-        if ticket.subject.is_none() || parked.len() >= MAX_PARKED {
-            return Err(RpcError::internal("the server asked the client something that cannot be passed on"));
-        }
-        let state = format!("{STATE_PREFIX}{:032x}", rand::random::<u128>());
-        let result = input_required(&state, &question);
-        parked.insert(state.clone(), Parked { ticket: ticket.clone(), flight, question });
-        let gateway = Arc::downgrade(self);
-        tokio::spawn(async move {
-            tokio::time::sleep(EXPIRY).await;
-            drop(gateway.upgrade().and_then(|gateway| gateway.parking.0.lock().remove(&state)));
-        });
-        Ok(result)
-    }
-}
+/// Parked calls, by their `requestState`.
+#[derive(Clone, Default)]
+pub(crate) struct Parking(Waiting<Parked>);
 
 impl Parking {
+    pub(super) fn park(&self, ticket: &Ticket, flight: Flight, question: Question) -> Reply {
+        let (result, parked) =
+            (input_required(&question), Parked { ticket: ticket.clone(), flight, question });
+        let state = ticket.subject.as_ref().and_then(|_| self.0.put(STATE_PREFIX, parked).ok());
+        state.map(|state| result.with("requestState", &*state)).ok_or_else(|| {
+            RpcError::internal("the server asked the client something that cannot be passed on")
+        })
+    }
     /// If the request continues a parked call, gives that call its answer, or else gives the reply that says why not.
     pub(super) fn resume(&self, ticket: &Ticket, request: &Request) -> Option<Result<Flight, Reply>> {
         let state = request.params.str("requestState").filter(|state| state.starts_with(STATE_PREFIX))?;
-        let mut all = self.0.lock();
-        let Some(parked) = all.get(&*state).filter(|parked| parked.ticket.matches(ticket)) else {
+        let again = |parked: &Parked| parked.ticket.matches(ticket).then(|| input_required(&parked.question));
+        let Some(again) = self.0.look(&state, again) else {
             return Some(Err(Err(RpcError::invalid_params(
                 "`requestState` has expired, has been used, or belongs to another call",
             ))));
         };
-        let Some(answer) =
-            request.params.object("inputResponses").and_then(|responses| responses.object(QUESTION_KEY))
+        let answer =
+            request.params.object("inputResponses").and_then(|responses| responses.object(QUESTION_KEY));
+        let Some((answer, Parked { flight, question, .. })) =
+            answer.and_then(|answer| Some((answer, self.0.take(&state)?)))
         else {
-            return Some(Err(Ok(input_required(&state, &parked.question))));
+            return Some(Err(Ok(again.with("requestState", &*state))));
         };
-        let Parked { flight, question, .. } = all.remove(&*state)?;
         let _ = question.answer.send(Ok(answer));
         Some(Ok(flight))
     }
 }
 
-fn input_required(state: &str, question: &Question) -> Object {
+fn input_required(question: &Question) -> Object {
     let mut params = question.params.clone();
     params.remove("elicitationId");
     let request = Object::new().with("method", &*question.method).with("params", params);
     Object::new()
         .with("resultType", "input_required")
         .with("inputRequests", Object::new().with(QUESTION_KEY, request))
-        .with("requestState", state)
 }

@@ -6,12 +6,9 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::header::{ACCEPT, ALLOW};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
-use hyper::body::{Body, Incoming};
+use hyper::body::Incoming;
 use stipule_json::Raw;
-use stipule_mcp::{
-    Era, MAX_MESSAGE_BYTES, Malformed, Message, Request, Revision, RpcError, code, headers, meta,
-};
+use stipule_mcp::{Era, Malformed, Message, Request, Revision, RpcError, code, headers, meta};
 
 use super::Server;
 use super::respond::{self, Response};
@@ -176,18 +173,10 @@ fn revision(date: &HeaderValue) -> Option<Revision> {
 }
 
 async fn read(body: Incoming) -> Result<Bytes, Rejection> {
-    let too_large = || Rejection(StatusCode::PAYLOAD_TOO_LARGE, Raw::NULL, Malformed::too_large().error);
-    if body.size_hint().lower() > MAX_MESSAGE_BYTES as u64 {
-        return Err(too_large());
-    }
-    match Limited::new(body, MAX_MESSAGE_BYTES).collect().await {
-        Ok(body) => Ok(body.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => Err(too_large()),
-        Err(error) => {
-            Err(Malformed::anonymous(code::PARSE_ERROR, format_args!("the body could not be read: {error}"))
-                .into())
-        }
-    }
+    super::rest::read(body).await.map_err(|fault| match fault.status {
+        StatusCode::PAYLOAD_TOO_LARGE => Rejection(fault.status, Raw::NULL, Malformed::too_large().error),
+        _ => Malformed::anonymous(code::PARSE_ERROR, fault.error).into(),
+    })
 }
 
 fn origin(headers: &HeaderMap) -> Result<Origin, RpcError> {

@@ -29,7 +29,9 @@ impl Dialect {
             // Draft 4 has booleans here, which no provider reads.
             (_, "exclusiveMinimum" | "exclusiveMaximum") if !value.is_number() => false,
             (Self::Gemini, "enum") => all(|value| value.is_string() || value.is_number()),
-            (Self::Gemini, _) => matches!(keyword, "format" | "minimum" | "maximum" | "minItems" | "maxItems"),
+            (Self::Gemini, _) => {
+                matches!(keyword, "format" | "minimum" | "maximum" | "minItems" | "maxItems")
+            }
             _ if !is_strict => !crate::graph::has_reference(value),
             (_, "enum") => all(|value| !value.is_object() && !value.is_array()),
             (_, "format") => STRICT_FORMATS.contains(&text) || (self == Self::Anthropic && text == "uri"),
@@ -70,7 +72,8 @@ fn is_regular(pattern: &str) -> bool {
 /// are replaced, ends in a digest of the original.
 pub fn portable_name(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
     let starts_well = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_');
-    let letters = name.chars().map(|letter| if letter.is_ascii_alphanumeric() || letter == '-' { letter } else { '_' });
+    let letters =
+        name.chars().map(|letter| if letter.is_ascii_alphanumeric() || letter == '-' { letter } else { '_' });
     let plain: String = (!starts_well).then_some('_').into_iter().chain(letters).collect();
     if plain.len() <= MAX_NAME && (plain == name || !is_taken(&plain)) {
         return plain;

@@ -51,7 +51,10 @@ pub(super) fn print(shapes: &Arc<Shapes>, dialect: Dialect, is_strict: bool) -> 
     };
     let mut schema = printer.shape(shapes.root, 0);
     if !shapes.choices.is_empty() {
-        describe(&mut schema, &format!("Pass one of these sets of arguments: ({}).", shapes.choices.join("); (")));
+        describe(
+            &mut schema,
+            &format!("Pass one of these sets of arguments: ({}).", shapes.choices.join("); (")),
+        );
         printer.lose("", "its choice between sets of arguments is in the description");
     }
     let note = schema.shift_remove("description").and_then(|note| note.as_str().map(str::to_owned));
@@ -89,7 +92,8 @@ impl Printer<'_> {
             // No dialect takes a keyword beside a reference.
             schema = keywords([("anyOf", json!([schema]))]);
         }
-        self.unions += usize::from(schema.contains_key("anyOf") || schema.get("type").is_some_and(Value::is_array));
+        self.unions +=
+            usize::from(schema.contains_key("anyOf") || schema.get("type").is_some_and(Value::is_array));
         for words in slot.description.as_deref().into_iter().chain(notes.as_ref().and_then(Value::as_str)) {
             describe(&mut schema, words);
         }
@@ -108,7 +112,10 @@ impl Printer<'_> {
         let plain = match body {
             Body::Plain(plain) => plain,
             Body::Union(branches) => {
-                return keywords([("anyOf", branches.iter().map(|slot| self.slot(slot, false, depth)).collect())]);
+                return keywords([(
+                    "anyOf",
+                    branches.iter().map(|slot| self.slot(slot, false, depth)).collect(),
+                )]);
             }
         };
         let mut schema = match &*plain.types {
@@ -119,8 +126,10 @@ impl Printer<'_> {
         for (keyword, value) in &plain.keywords {
             let is_repeated = plain.keywords.iter().filter(|(other, _)| other == keyword).count() > 1;
             // These mean nothing, or something else, beside another subschema's.
-            let is_bound = matches!(*keyword, "if" | "then" | "else" | "minContains" | "maxContains" | "contains");
-            let is_out_of_place = is_repeated || is_bound || (depth == 0 && NOT_AT_THE_ROOT.contains(keyword));
+            let is_bound =
+                matches!(*keyword, "if" | "then" | "else" | "minContains" | "maxContains" | "contains");
+            let is_out_of_place =
+                is_repeated || is_bound || (depth == 0 && NOT_AT_THE_ROOT.contains(keyword));
             if self.dialect.keeps(self.is_strict, keyword, value) && !is_out_of_place {
                 self.count_values(keyword, value);
                 schema.insert((*keyword).to_owned(), value.clone());
@@ -150,7 +159,10 @@ impl Printer<'_> {
             if shown != **name {
                 self.rewrites.names = true;
                 self.lose(&path(), &format!("it is shown as `{shown}`"));
-                printed.as_object_mut().into_iter().for_each(|printed| describe(printed, &format!("Stands for `{name}`.")));
+                printed
+                    .as_object_mut()
+                    .into_iter()
+                    .for_each(|printed| describe(printed, &format!("Stands for `{name}`.")));
             }
             if self.is_required_cycle(id, property) {
                 self.lose(&path(), "that it is required is in the description, since it is recursive");

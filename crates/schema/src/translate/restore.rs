@@ -24,8 +24,9 @@ impl Rewrites {
         match value {
             Json::Object(members) => members.retain_mut(|(name, member)| {
                 let properties = alternatives.iter().flat_map(|plain| &plain.properties);
-                let declared: Vec<&Property> =
-                    properties.filter(|property| self.dialect.property_name(&property.name) == *name).collect();
+                let declared: Vec<&Property> = properties
+                    .filter(|property| self.dialect.property_name(&property.name) == *name)
+                    .collect();
                 if self.nulls && matches!(member, Json::Null) && declared.iter().any(|one| !one.is_required) {
                     changed = true;
                     return false;
@@ -43,7 +44,9 @@ impl Rewrites {
             }),
             Json::Array(items) => {
                 for (index, item) in items.iter_mut().enumerate() {
-                    let slots = alternatives.iter().filter_map(|plain| plain.prefix_items.get(index).or(plain.items.as_ref()));
+                    let slots = alternatives
+                        .iter()
+                        .filter_map(|plain| plain.prefix_items.get(index).or(plain.items.as_ref()));
                     changed |= self.undo(shapes, slots.map(|slot| slot.shape).collect(), item);
                 }
             }

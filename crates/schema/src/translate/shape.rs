@@ -50,6 +50,7 @@ pub(super) struct Shape {
     pub body: Body,
 }
 
+#[expect(clippy::large_enum_variant, reason = "nearly every shape is plain")]
 pub(super) enum Body {
     Plain(Plain),
     Union(Vec<Slot>),
@@ -99,7 +100,11 @@ impl Shapes {
         while let Some((recipe, path)) =
             builder.recipes.get_index(all.len()).map(|(recipe, path)| (recipe.clone(), path.clone()))
         {
-            let body = if all.len() < MAX_SHAPES { builder.body(&recipe, &path) } else { Body::Plain(Plain::default()) };
+            let body = if all.len() < MAX_SHAPES {
+                builder.body(&recipe, &path)
+            } else {
+                Body::Plain(Plain::default())
+            };
             all.push(Shape { path, body });
         }
         let mut shapes = Self { all, root: 0, choices: Vec::new() };
@@ -173,7 +178,8 @@ impl Shapes {
             by_name.entry(&property.name).or_default().push(property);
         }
         let properties = by_name.into_iter().filter_map(|(name, declared)| {
-            let distinct: IndexMap<_, _> = declared.iter().map(|one| (one.slot.shape, one.slot.clone())).collect();
+            let distinct: IndexMap<_, _> =
+                declared.iter().map(|one| (one.slot.shape, one.slot.clone())).collect();
             let mut slots: Vec<Slot> = distinct.into_values().collect();
             let slot = if slots.len() > 1 {
                 self.all.push(Shape { path: name.to_owned(), body: Body::Union(slots) });
@@ -208,7 +214,12 @@ impl Shapes {
                 [only] => only.only_value().map(|value| format!(" = {value}")),
                 _ => None,
             };
-            format!("{}{}{}", property.name, if property.is_required { "" } else { "?" }, tag.unwrap_or_default())
+            format!(
+                "{}{}{}",
+                property.name,
+                if property.is_required { "" } else { "?" },
+                tag.unwrap_or_default()
+            )
         };
         branch.properties.iter().map(one).collect::<Vec<_>>().join(", ")
     }
@@ -221,7 +232,12 @@ impl Plain {
 
     pub fn slots(&self) -> impl Iterator<Item = &Slot> {
         let others = if let Others::Like(slot) = &self.others { Some(slot) } else { None };
-        self.properties.iter().map(|property| &property.slot).chain(others).chain(&self.prefix_items).chain(&self.items)
+        self.properties
+            .iter()
+            .map(|property| &property.slot)
+            .chain(others)
+            .chain(&self.prefix_items)
+            .chain(&self.items)
     }
 
     fn only_value(&self) -> Option<&Value> {
@@ -297,7 +313,10 @@ impl<'g> Builder<'g> {
     fn types(&self, parts: &[NodeId]) -> Option<Vec<&'static str>> {
         let mut types = TYPES.to_vec();
         for (keyword, value) in parts.iter().flat_map(|&id| self.keywords(id)) {
-            let values = value.as_array().filter(|_| keyword != "const").map_or(std::slice::from_ref(value), Vec::as_slice);
+            let values = value
+                .as_array()
+                .filter(|_| keyword != "const")
+                .map_or(std::slice::from_ref(value), Vec::as_slice);
             let named: Vec<&str> = match keyword.as_str() {
                 "type" => values.iter().filter_map(Value::as_str).collect(),
                 "enum" | "const" => values.iter().map(type_name).collect(),
@@ -320,19 +339,24 @@ impl<'g> Builder<'g> {
             return Body::Plain(self.plain(&recipe.parts, path));
         };
         let rest = Recipe { parts: recipe.parts.clone(), unions: rest.to_vec() };
-        let slots: Vec<Slot> = branches.iter().filter_map(|&branch| self.slot(rest.clone(), &[branch], path)).collect();
+        let slots: Vec<Slot> =
+            branches.iter().filter_map(|&branch| self.slot(rest.clone(), &[branch], path)).collect();
         if slots.is_empty() { Body::Plain(self.plain(&recipe.parts, path)) } else { Body::Union(slots) }
     }
 
     fn plain(&mut self, parts: &[NodeId], path: &str) -> Plain {
         let mut plain = Plain { types: self.types(parts).unwrap_or_default(), ..Plain::default() };
         for (keyword, value) in parts.iter().flat_map(|&id| self.keywords(id)) {
-            let (keyword, value) = if keyword == "const" { ("enum", json!([value])) } else { (&**keyword, value.clone()) };
+            let (keyword, value) =
+                if keyword == "const" { ("enum", json!([value])) } else { (&**keyword, value.clone()) };
             let relevant = KEYWORDS.iter().filter(|(kinds, _)| kinds.iter().any(|kind| plain.is(kind)));
             let carried = relevant.flat_map(|(_, names)| *names).find(|name| **name == keyword);
-            let carried = carried.map(|name| (*name, value)).filter(|carried| !plain.keywords.contains(carried));
+            let carried =
+                carried.map(|name| (*name, value)).filter(|carried| !plain.keywords.contains(carried));
             // Every name is a string, so this says nothing, and generators write it for every map.
-            plain.keywords.extend(carried.filter(|carried| *carried != ("propertyNames", json!({"type": "string"}))));
+            plain
+                .keywords
+                .extend(carried.filter(|carried| *carried != ("propertyNames", json!({"type": "string"}))));
         }
         if plain.is("object") {
             self.members(&mut plain, parts, path);
@@ -366,11 +390,13 @@ impl<'g> Builder<'g> {
         for &name in &names {
             let mut heads = Vec::new();
             nodes().for_each(|node| node.member(name, |id| heads.push(id)));
-            plain.properties.extend(self.slot(Recipe::default(), &heads, &below(name)).map(|slot| Property {
-                name: name.to_owned(),
-                slot,
-                is_required: required.contains(name),
-                takes_null: heads.iter().all(|&id| graph.accepts(id, &Json::Null)),
+            plain.properties.extend(self.slot(Recipe::default(), &heads, &below(name)).map(|slot| {
+                Property {
+                    name: name.to_owned(),
+                    slot,
+                    is_required: required.contains(name),
+                    takes_null: heads.iter().all(|&id| graph.accepts(id, &Json::Null)),
+                }
             }));
         }
         let schemas: Vec<NodeId> = nodes()
@@ -379,7 +405,9 @@ impl<'g> Builder<'g> {
         let invites = lenders.iter().any(|node| matches!(node.other_names, OtherNames::Allowed(_)));
         plain.others = if lenders.iter().any(|node| !node.patterns.is_empty()) {
             Others::Any
-        } else if nodes().any(|node| node.other_names == OtherNames::Forbidden) || !(invites || names.is_empty()) {
+        } else if nodes().any(|node| node.other_names == OtherNames::Forbidden)
+            || !(invites || names.is_empty())
+        {
             Others::None
         } else if schemas.iter().all(|&id| *graph.source(id) == true) {
             Others::Any

@@ -27,7 +27,8 @@ pub(super) fn check(shapes: &Shapes, dialect: Dialect) -> Result<(), Loss> {
     if dialect == Dialect::Gemini {
         return Err(obstacle("", "there is no such mode"));
     }
-    let all: Vec<&Shape> = shapes.reachable(shapes.root).into_iter().filter_map(|id| shapes.get(id)).collect();
+    let all: Vec<&Shape> =
+        shapes.reachable(shapes.root).into_iter().filter_map(|id| shapes.get(id)).collect();
     for shape in &all {
         if let Body::Plain(plain) = &shape.body
             && let Some(reason) = looseness(plain)
@@ -62,7 +63,11 @@ fn looseness(plain: &Plain) -> Option<&'static str> {
 /// Null is to stand for "left out", so it must mean nothing else. Where it clears a field, a model
 /// that had to send it would wipe that field on every call.
 fn check_nulls(shapes: &Shapes, all: &[&Shape]) -> Result<(), Loss> {
-    let plains = || all.iter().filter_map(|shape| if let Body::Plain(plain) = &shape.body { Some((shape, plain)) } else { None });
+    let plains = || {
+        all.iter().filter_map(
+            |shape| if let Body::Plain(plain) = &shape.body { Some((shape, plain)) } else { None },
+        )
+    };
     let has_choice = all.iter().any(|shape| match &shape.body {
         Body::Union(branches) => {
             let alternatives = shapes.alternatives(branches.iter().map(|slot| slot.shape).collect());
@@ -72,11 +77,15 @@ fn check_nulls(shapes: &Shapes, all: &[&Shape]) -> Result<(), Loss> {
     });
     // The way back does not choose between branches, so they must agree.
     let properties = plains().flat_map(|(_, plain)| &plain.properties);
-    let null_in_a_branch: HashSet<&str> =
-        properties.filter(|one| has_choice && one.is_required && one.takes_null).map(|one| &*one.name).collect();
+    let null_in_a_branch: HashSet<&str> = properties
+        .filter(|one| has_choice && one.is_required && one.takes_null)
+        .map(|one| &*one.name)
+        .collect();
     for (shape, plain) in plains() {
         for optional in plain.properties.iter().filter(|property| !property.is_required) {
-            if (optional.takes_null && optional.slot.default != Some(Value::Null)) || null_in_a_branch.contains(&*optional.name) {
+            if (optional.takes_null && optional.slot.default != Some(Value::Null))
+                || null_in_a_branch.contains(&*optional.name)
+            {
                 let path = [&*shape.path, &optional.name].join(".");
                 return Err(obstacle(path.trim_start_matches('.'), "null and leaving it out may differ"));
             }
@@ -95,8 +104,11 @@ fn nesting(shapes: &Shapes, id: ShapeId, above: usize, known: &mut HashMap<Shape
     }
     known.insert(id, 0);
     let children = shapes.children(id);
-    let own = usize::from(!children.is_empty() && matches!(shapes.get(id), Some(Shape { body: Body::Plain(_), .. })));
-    let depth = own + children.into_iter().map(|child| nesting(shapes, child, above + own, known)).max().unwrap_or(0);
+    let own = usize::from(
+        !children.is_empty() && matches!(shapes.get(id), Some(Shape { body: Body::Plain(_), .. })),
+    );
+    let depth =
+        own + children.into_iter().map(|child| nesting(shapes, child, above + own, known)).max().unwrap_or(0);
     known.insert(id, depth);
     depth
 }

@@ -1,6 +1,6 @@
 //! Closing, explaining, comparing, repairing and translating, through the public interface.
 
-#![expect(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "a test fails by panicking")]
+#![expect(clippy::unwrap_used, clippy::indexing_slicing, reason = "a test fails by panicking")]
 
 mod closing;
 mod comparing;

@@ -16,13 +16,21 @@ fn restored(translation: &Translation, arguments: &Value) -> Value {
 }
 
 fn obstacle(schema: &Schema, dialect: Dialect) -> String {
-    schema.translate(dialect).strict.err().map(|loss| format!("{} {}", loss.path, loss.reason)).unwrap_or_default()
+    schema
+        .translate(dialect)
+        .strict
+        .err()
+        .map(|loss| format!("{} {}", loss.path, loss.reason))
+        .unwrap_or_default()
 }
 
 #[test]
 fn openai_requires_everything_and_its_nulls_are_taken_out_again() {
     let edit = json!({"type": "object", "required": ["old"], "properties": {"old": {"type": "string"}, "count": {"type": "integer", "default": 1}}});
-    let schema = object(json!({"edits": {"type": "array", "items": edit}, "mode": {"enum": ["a"]}, "note": {"type": ["string", "null"]}}), &["edits", "note"]);
+    let schema = object(
+        json!({"edits": {"type": "array", "items": edit}, "mode": {"enum": ["a"]}, "note": {"type": ["string", "null"]}}),
+        &["edits", "note"],
+    );
     let strict = schema.translate(Dialect::OpenAi).strict.unwrap();
     assert_eq!(strict.schema["required"], json!(["edits", "mode", "note"]));
     assert_eq!(
@@ -30,7 +38,10 @@ fn openai_requires_everything_and_its_nulls_are_taken_out_again() {
         json!({"type": ["integer", "null"], "description": "(default: 1)"})
     );
     assert_eq!(
-        restored(&strict, &json!({"edits": [{"old": null, "count": null}], "mode": null, "note": null, "stray": null})),
+        restored(
+            &strict,
+            &json!({"edits": [{"old": null, "count": null}], "mode": null, "note": null, "stray": null})
+        ),
         json!({"edits": [{"old": null}], "note": null, "stray": null})
     );
 }
@@ -41,32 +52,53 @@ fn a_null_that_clears_a_field_is_never_forced_on_the_model() {
     assert_eq!(obstacle(&patch, Dialect::OpenAi), "assignee not strict: null and leaving it out may differ");
     let loose = patch.translate(Dialect::OpenAi).loose;
     assert_eq!(restored(&loose, &json!({"assignee": null})), json!({"assignee": null}));
-    assert_eq!(obstacle(&object(json!({"page": {"type": ["string", "null"], "default": null}}), &[]), Dialect::OpenAi), "");
+    assert_eq!(
+        obstacle(
+            &object(json!({"page": {"type": ["string", "null"], "default": null}}), &[]),
+            Dialect::OpenAi
+        ),
+        ""
+    );
 }
 
 #[test]
 fn what_a_dialect_cannot_say_is_described_and_reported() {
-    let schema = object(json!({"n": {"type": "integer", "maximum": 5, "description": "Rows."}, "s": {"type": "string", "pattern": "^(?!x)"}}), &["n"]);
+    let schema = object(
+        json!({"n": {"type": "integer", "maximum": 5, "description": "Rows."}, "s": {"type": "string", "pattern": "^(?!x)"}}),
+        &["n"],
+    );
     let strict = schema.translate(Dialect::Anthropic).strict.unwrap();
-    assert_eq!(strict.schema["properties"]["n"], json!({"type": "integer", "description": "Rows. (maximum: 5)"}));
+    assert_eq!(
+        strict.schema["properties"]["n"],
+        json!({"type": "integer", "description": "Rows. (maximum: 5)"})
+    );
     assert_eq!(strict.losses.iter().map(|loss| &*loss.path).collect::<Vec<_>>(), ["n", "s"]);
     assert_eq!((strict.optional, strict.unions), (1, 0));
-    assert_eq!(obstacle(&object(json!({"tags": {"type": "object"}}), &[]), Dialect::Anthropic), "tags not strict: it takes any names");
+    assert_eq!(
+        obstacle(&object(json!({"tags": {"type": "object"}}), &[]), Dialect::Anthropic),
+        "tags not strict: it takes any names"
+    );
 }
 
 #[test]
 fn a_union_at_the_root_becomes_one_object() {
     let branch = |kind: &str, name: &str| json!({"properties": {"kind": {"const": kind}, name: {"type": "string"}}, "required": ["kind", name]});
-    let schema = compile(json!({"type": "object", "oneOf": [branch("card", "number"), branch("bank", "iban")]}));
+    let schema =
+        compile(json!({"type": "object", "oneOf": [branch("card", "number"), branch("bank", "iban")]}));
     let strict = schema.translate(Dialect::Anthropic).strict.unwrap();
     assert_eq!((&strict.schema["required"], strict.schema.get("oneOf")), (&json!(["kind"]), None));
-    assert_eq!(strict.note, r#"Pass one of these sets of arguments: (kind = "card", number); (kind = "bank", iban)."#);
+    assert_eq!(
+        strict.note,
+        r#"Pass one of these sets of arguments: (kind = "card", number); (kind = "bank", iban)."#
+    );
 }
 
 #[test]
 fn recursion_is_kept_where_the_dialect_has_it() {
     let node = json!({"type": "object", "required": ["below"], "properties": {"below": {"type": "array", "items": {"$ref": "#/$defs/node"}}}});
-    let schema = compile(json!({"type": "object", "properties": {"top": {"$ref": "#/$defs/node"}}, "$defs": {"node": node}}));
+    let schema = compile(
+        json!({"type": "object", "properties": {"top": {"$ref": "#/$defs/node"}}, "$defs": {"node": node}}),
+    );
     assert_eq!(obstacle(&schema, Dialect::OpenAi), "");
     assert_eq!(obstacle(&schema, Dialect::Anthropic), " not strict: it is recursive");
     assert_eq!(schema.translate(Dialect::Gemini).loose.schema["$defs"]["shape1"].get("required"), None);
@@ -74,11 +106,15 @@ fn recursion_is_kept_where_the_dialect_has_it() {
 
 #[test]
 fn odd_names_are_replaced_and_restored() {
-    let loose = object(json!({"filter[status]": {"type": "string"}}), &[]).translate(Dialect::Anthropic).loose;
+    let loose =
+        object(json!({"filter[status]": {"type": "string"}}), &[]).translate(Dialect::Anthropic).loose;
     let shown = loose.schema["properties"].as_object().unwrap().keys().next().unwrap();
     assert!(shown.starts_with("filter_status_"));
     assert_eq!(restored(&loose, &json!({shown: "open"})), json!({"filter[status]": "open"}));
-    assert_eq!(["a.b", "1st", "fine-1"].map(|name| portable_name(name, |_| false)), ["a_b", "_1st", "fine-1"]);
+    assert_eq!(
+        ["a.b", "1st", "fine-1"].map(|name| portable_name(name, |_| false)),
+        ["a_b", "_1st", "fine-1"]
+    );
     let long = ["a", "b"].map(|end| portable_name(&("x".repeat(70) + end), |_| false));
     assert!(long[0] != long[1] && long[0].len() == 64);
 }
@@ -89,7 +125,8 @@ fn references_that_double_at_each_step_stay_small() {
         let next = json!({"$ref": format!("#/$defs/d{}", level + 1)});
         (format!("d{level}"), json!({"type": "object", "properties": {"a": next, "b": next}}))
     };
-    let definitions: Value = (0..60).map(step).chain([("d60".to_owned(), json!({"type": "string"}))]).collect();
+    let definitions: Value =
+        (0..60).map(step).chain([("d60".to_owned(), json!({"type": "string"}))]).collect();
     let schema = compile(json!({"type": "object", "$ref": "#/$defs/d0", "$defs": definitions}));
     assert!(schema.translate(Dialect::Gemini).loose.schema.to_string().len() < 20_000);
     assert_eq!(obstacle(&schema, Dialect::OpenAi), " not strict: it is nested more than 10 deep");
@@ -138,12 +175,15 @@ fn written(root: &Value, schema: &Value, value: &Value) -> Option<Value> {
         return branches.iter().find_map(|branch| written(root, branch, value));
     }
     let value = match (value, schema["properties"].as_object()) {
-        (Value::Array(items), _) => items.iter().map(|item| written(root, &schema["items"], item)).collect::<Option<_>>()?,
+        (Value::Array(items), _) => {
+            items.iter().map(|item| written(root, &schema["items"], item)).collect::<Option<_>>()?
+        }
         (Value::Object(members), Some(properties)) => {
             let required = schema["required"].as_array().into_iter().flatten();
             let mut object: Value = required.map(|name| (name.as_str().unwrap(), Value::Null)).collect();
             for (name, member) in members {
-                let shown = if properties.contains_key(name) { name.clone() } else { portable_name(name, |_| true) };
+                let shown =
+                    if properties.contains_key(name) { name.clone() } else { portable_name(name, |_| true) };
                 object[&shown] = written(root, properties.get(&shown)?, member)?;
             }
             object
@@ -152,7 +192,10 @@ fn written(root: &Value, schema: &Value, value: &Value) -> Option<Value> {
     };
     let mut alone = schema.as_object().cloned().unwrap_or_default();
     alone.extend(root.get("$defs").map(|definitions| ("$defs".to_owned(), definitions.clone())));
-    Schema::compile(alone.into(), Strictness::AsWritten).unwrap().accepts(&Json::from(&value)).then_some(value)
+    Schema::compile(alone.into(), Strictness::AsWritten)
+        .unwrap()
+        .accepts(&Json::from(&value))
+        .then_some(value)
 }
 
 #[test]
@@ -166,7 +209,8 @@ fn valid_arguments_survive_the_round_trip() {
             strict_ones += usize::from(translations.strict.is_ok());
             for translation in translations.strict.iter().chain([&translations.loose]) {
                 let sent = written(&translation.schema, &translation.schema, &value);
-                let sent = sent.unwrap_or_else(|| panic!("seed {seed}: {value} is lost in {}", translation.schema));
+                let sent =
+                    sent.unwrap_or_else(|| panic!("seed {seed}: {value} is lost in {}", translation.schema));
                 assert_eq!(restored(translation, &sent), value, "seed {seed}, {dialect:?}");
             }
         }
@@ -177,12 +221,21 @@ fn valid_arguments_survive_the_round_trip() {
 #[test]
 fn any_schema_translates_to_a_valid_one_with_a_plain_root() {
     for seed in 0..500 {
-        let Ok(schema) = Schema::compile(generate::document(&mut Rng::with_seed(seed)), Strictness::Closed) else { continue };
+        let Ok(schema) = Schema::compile(generate::document(&mut Rng::with_seed(seed)), Strictness::Closed)
+        else {
+            continue;
+        };
         for dialect in [Dialect::OpenAi, Dialect::Anthropic, Dialect::Gemini] {
             let translations = schema.translate(dialect);
             for Translation { schema, .. } in translations.strict.iter().chain([&translations.loose]) {
-                assert!(schema["type"] == "object" && ["anyOf", "oneOf", "allOf", "not"].iter().all(|key| schema.get(key).is_none()));
-                assert!(Schema::compile(schema.clone(), Strictness::AsWritten).is_ok(), "seed {seed}: {schema}");
+                assert!(
+                    schema["type"] == "object"
+                        && ["anyOf", "oneOf", "allOf", "not"].iter().all(|key| schema.get(key).is_none())
+                );
+                assert!(
+                    Schema::compile(schema.clone(), Strictness::AsWritten).is_ok(),
+                    "seed {seed}: {schema}"
+                );
             }
         }
     }

@@ -57,7 +57,9 @@ impl Permit {
                 }
             }
         });
-        let stopped = || Answer::saying(plan.name(), Verdict::internal(Stage::Result, "it was stopped during the call"));
+        let stopped = || {
+            Answer::saying(plan.name(), Verdict::internal(Stage::Result, "it was stopped during the call"))
+        };
         reported.await.unwrap_or_else(|_| (Step::Answer(stopped()), None))
     }
 

@@ -22,7 +22,8 @@ impl Wire for Anthropic {
         let items = list(response, "content").filter(|_| response.get("stop_reason").is_some())?;
         let text = items.iter().filter_map(|item| string(&item.as_object()?, "text")).collect();
         let reason = string(response, "stop_reason");
-        let is_cut_off = matches!(reason.as_deref(), Some("max_tokens" | "model_context_window_exceeded" | "refusal"));
+        let is_cut_off =
+            matches!(reason.as_deref(), Some("max_tokens" | "model_context_window_exceeded" | "refusal"));
         Some(Ok(Output { message: Object::new().with("role", "assistant"), items, is_cut_off, text }))
     }
 
@@ -42,7 +43,9 @@ impl Wire for Anthropic {
     fn result(&self, call: &WireCall, answer: &Answer) -> Value {
         let part = |part: Part| match part {
             Part::Text(text) => json!({"type": "text", "text": text}),
-            Part::Image { kind, data } => json!({"type": "image", "source": {"type": "base64", "media_type": kind, "data": data}}),
+            Part::Image { kind, data } => {
+                json!({"type": "image", "source": {"type": "base64", "media_type": kind, "data": data}})
+            }
         };
         let content = content::text_or_parts(answer, part);
         json!({"type": "tool_result", "tool_use_id": call.id, "content": content, "is_error": answer.status().is_error()})

@@ -10,12 +10,14 @@ pub(super) struct Chat;
 
 impl Wire for Chat {
     fn definition(&self, Declaration { name, description, schema, is_strict }: &Declaration<'_>) -> Value {
-        let function = json!({"name": name, "description": description, "parameters": schema, "strict": is_strict});
+        let function =
+            json!({"name": name, "description": description, "parameters": schema, "strict": is_strict});
         json!({"type": "function", "function": function})
     }
 
     fn choice(&self, allowed: &[&str]) -> Option<(&'static str, Value)> {
-        let tools: Value = allowed.iter().map(|name| json!({"type": "function", "function": {"name": name}})).collect();
+        let tools: Value =
+            allowed.iter().map(|name| json!({"type": "function", "function": {"name": name}})).collect();
         let some = json!({"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": tools}});
         Some(("tool_choice", if allowed.is_empty() { "none".into() } else { some }))
     }

@@ -30,13 +30,16 @@ impl Block {
         match self {
             Self { resource: Some(resource), .. } => resource.into_part(false),
             Self { text: Some(text), .. } => Part::Text(text),
-            Self { data: Some(data), mime_type: Some(kind), .. } if takes_images && IMAGES.contains(&&*kind) => {
+            Self { data: Some(data), mime_type: Some(kind), .. }
+                if takes_images && IMAGES.contains(&&*kind) =>
+            {
                 Part::Image { kind, data }
             }
             Self { uri: Some(uri), .. } => Part::Text(format!("[a resource at {uri}]")),
-            Self { mime_type, .. } => {
-                Part::Text(format!("[{} content, which cannot be shown here]", mime_type.as_deref().unwrap_or("other")))
-            }
+            Self { mime_type, .. } => Part::Text(format!(
+                "[{} content, which cannot be shown here]",
+                mime_type.as_deref().unwrap_or("other")
+            )),
         }
     }
 }
@@ -46,12 +49,14 @@ fn parts(answer: &Answer, takes_images: bool) -> Vec<Part> {
     // The note on an empty or partial result is ours, and does not stand for the result.
     let notes = usize::from(matches!(answer.status(), crate::Status::Empty | crate::Status::Partial));
     let has_text = blocks.iter().filter(|block| block.text.is_some()).count() > notes;
-    let structured = answer.result.structured().filter(|_| !has_text).map(|value| Part::Text(value.to_string()));
+    let structured =
+        answer.result.structured().filter(|_| !has_text).map(|value| Part::Text(value.to_string()));
     structured.into_iter().chain(blocks.into_iter().map(|block| block.into_part(takes_images))).collect()
 }
 
 fn joined(parts: Vec<Part>) -> String {
-    let texts = parts.into_iter().filter_map(|part| if let Part::Text(text) = part { Some(text) } else { None });
+    let texts =
+        parts.into_iter().filter_map(|part| if let Part::Text(text) = part { Some(text) } else { None });
     texts.reduce(|all, next| all + "\n" + &next).unwrap_or_default()
 }
 

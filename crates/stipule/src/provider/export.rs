@@ -70,7 +70,8 @@ struct Variant {
 impl Exports {
     pub fn new(catalog: Arc<Catalog>, format: Format) -> Self {
         let mut exports = Self { renamed: renamed(&catalog), catalog, format, tools: IndexMap::new() };
-        let shown: HashMap<&str, &str> = exports.renamed.iter().map(|(shown, own)| (&**own, &**shown)).collect();
+        let shown: HashMap<&str, &str> =
+            exports.renamed.iter().map(|(shown, own)| (&**own, &**shown)).collect();
         let tools = exports.catalog.plans().filter(|plan| plan.is_usable()).filter_map(|plan| {
             let tool = exports.translate(plan, shown.get(plan.name()).copied().unwrap_or(plan.name()))?;
             Some((plan.name().to_owned(), tool))
@@ -83,7 +84,12 @@ impl Exports {
         let description = self.with_shown_names(self.catalog.description(plan));
         let variant = |translation: Translation, is_strict| {
             let description = format!("{description}\n{}", translation.note);
-            let tool = Declaration { name: shown, description: description.trim(), schema: &translation.schema, is_strict };
+            let tool = Declaration {
+                name: shown,
+                description: description.trim(),
+                schema: &translation.schema,
+                is_strict,
+            };
             Variant { definition: Raw::of(&self.format.wire().definition(&tool)), translation }
         };
         let translations = plan.shown_schema(None)?.translate(self.format.dialect());
@@ -97,8 +103,11 @@ impl Exports {
 
     /// Each tool that `caller` may be shown, and the form that it takes. Neither depends on a task's state.
     fn visible(&self, caller: &Caller, now: Time) -> Vec<(&str, &Tool, &Variant)> {
-        let visible = self.catalog.visible(caller, now).filter_map(|plan| self.tools.get_key_value(plan.name()));
-        let mut tools: Vec<_> = visible.map(|(name, tool)| (&**name, tool, tool.strict.as_ref().unwrap_or(&tool.loose))).collect();
+        let visible =
+            self.catalog.visible(caller, now).filter_map(|plan| self.tools.get_key_value(plan.name()));
+        let mut tools: Vec<_> = visible
+            .map(|(name, tool)| (&**name, tool, tool.strict.as_ref().unwrap_or(&tool.loose)))
+            .collect();
         if self.format.dialect() != Dialect::Anthropic {
             return tools;
         }
@@ -107,7 +116,8 @@ impl Exports {
         let mut left = ANTHROPIC_BUDGET;
         for (_, tool, variant) in writes.into_iter().chain(reads).filter(|(_, tool, _)| tool.strict.is_ok()) {
             let ([count, optional, unions], cost) = (left, &variant.translation);
-            match [count.checked_sub(1), optional.checked_sub(cost.optional), unions.checked_sub(cost.unions)] {
+            match [count.checked_sub(1), optional.checked_sub(cost.optional), unions.checked_sub(cost.unions)]
+            {
                 [Some(count), Some(optional), Some(unions)] => left = [count, optional, unions],
                 _ => *variant = &tool.loose,
             }
@@ -126,8 +136,12 @@ impl Exports {
             };
             let renaming = (name != tool.shown).then(|| whole(format!("it is shown as `{}`", tool.shown)));
             let limit = self.format.max_tools();
-            let excess = (position == limit).then(|| whole(format!("a request takes only the {limit} tools before it")));
-            let all = [renaming, looseness, excess].into_iter().flatten().chain(variant.translation.losses.iter().cloned());
+            let excess = (position == limit)
+                .then(|| whole(format!("a request takes only the {limit} tools before it")));
+            let all = [renaming, looseness, excess]
+                .into_iter()
+                .flatten()
+                .chain(variant.translation.losses.iter().cloned());
             losses.extend(all.map(|Loss { path, reason }| ToolLoss { tool: name.to_owned(), path, reason }));
         }
         Export { tools: visible.iter().map(|(.., variant)| variant.definition.clone()).collect(), losses }
@@ -137,15 +151,22 @@ impl Exports {
     pub fn fields(&self, caller: &Caller, now: Time, offered: &[Arc<Plan>], narrowing: Narrowing) -> Object {
         let (wire, mut listed) = (self.format.wire(), self.visible(caller, now));
         let offered: HashSet<&str> = offered.iter().map(|plan| plan.name()).collect();
-        let allowed: Vec<&str> = listed.iter().filter(|(name, ..)| offered.contains(name)).map(|(_, tool, _)| &*tool.shown).collect();
-        let may_choose = narrowing == Narrowing::Choice && allowed.len() < listed.len() && listed.len() <= self.format.max_tools();
+        let allowed: Vec<&str> = listed
+            .iter()
+            .filter(|(name, ..)| offered.contains(name))
+            .map(|(_, tool, _)| &*tool.shown)
+            .collect();
+        let may_choose = narrowing == Narrowing::Choice
+            && allowed.len() < listed.len()
+            && listed.len() <= self.format.max_tools();
         let choice = wire.choice(&allowed).filter(|_| may_choose);
         if choice.is_none() {
             listed.retain(|(name, ..)| offered.contains(name));
         }
         let mut fields = Object::new();
         if !listed.is_empty() {
-            fields.set("tools", wire.tools(Raw::array(listed.iter().map(|(.., variant)| &variant.definition))));
+            fields
+                .set("tools", wire.tools(Raw::array(listed.iter().map(|(.., variant)| &variant.definition))));
         }
         choice.into_iter().fold(fields, |fields, (name, value)| fields.with(name, Raw::of(&value)))
     }
@@ -158,18 +179,25 @@ impl Exports {
     /// The tool that the model means, and its arguments with our own rewrites undone.
     pub fn restore<'a>(&'a self, shown: &'a str, arguments: Text) -> (&'a str, Text) {
         let name = self.renamed.get(shown).map_or(shown, String::as_str);
-        let translation = self.tools.get(name).map(|tool| &tool.strict.as_ref().unwrap_or(&tool.loose).translation);
-        let restored = translation.filter(|translation| translation.may_restore(&arguments)).and_then(|translation| {
-            let mut tree = Json::parse(&arguments).ok()?;
-            translation.restore(&mut tree).then(|| Raw::from(&tree).into_text())
-        });
+        let translation =
+            self.tools.get(name).map(|tool| &tool.strict.as_ref().unwrap_or(&tool.loose).translation);
+        let restored =
+            translation.filter(|translation| translation.may_restore(&arguments)).and_then(|translation| {
+                let mut tree = Json::parse(&arguments).ok()?;
+                translation.restore(&mut tree).then(|| Raw::from(&tree).into_text())
+            });
         (name, restored.unwrap_or(arguments))
     }
 
     /// Makes a refusal speak of tools by the names that the model knows.
     pub fn reword(&self, mut answer: Answer) -> Answer {
-        if let Some(verdict) = answer.verdict.take_if(|verdict| verdict.is_refusal() && !self.renamed.is_empty()) {
-            return Answer::carrying(ToolResult::from_error(&self.with_shown_names(answer.result.text())), *verdict);
+        if let Some(verdict) =
+            answer.verdict.take_if(|verdict| verdict.is_refusal() && !self.renamed.is_empty())
+        {
+            return Answer::carrying(
+                ToolResult::from_error(&self.with_shown_names(answer.result.text())),
+                *verdict,
+            );
         }
         answer
     }
@@ -188,6 +216,7 @@ fn renamed(catalog: &Catalog) -> HashMap<String, String> {
         *claims.entry(portable_name(plan.name(), |_| false)).or_default() += 1;
     }
     let shown = |plan: &Arc<Plan>| portable_name(plan.name(), |plain| claims.get(plain) > Some(&1));
-    let names = catalog.plans().filter(|plan| plan.is_usable()).map(|plan| (shown(plan), plan.name().to_owned()));
+    let names =
+        catalog.plans().filter(|plan| plan.is_usable()).map(|plan| (shown(plan), plan.name().to_owned()));
     names.filter(|(shown, own)| shown != own).collect()
 }

@@ -25,7 +25,10 @@ impl Wire for Gemini {
 
     fn output(&self, response: &Object) -> Option<Result<Output, ResponseError>> {
         let Some(candidates) = list(response, "candidates") else {
-            return Some(Err(ResponseError::Empty(string(&response.object("promptFeedback")?, "blockReason"))));
+            return Some(Err(ResponseError::Empty(string(
+                &response.object("promptFeedback")?,
+                "blockReason",
+            ))));
         };
         let candidate = candidates.first().and_then(Raw::as_object).unwrap_or_default();
         let reason = string(&candidate, "finishReason");

@@ -25,7 +25,10 @@ impl Wire for Responses {
         if matches!(status.as_deref(), Some("failed" | "queued" | "in_progress")) {
             return Some(Err(ResponseError::Empty(status)));
         }
-        let messages = items.iter().filter_map(Raw::as_object).filter(|item| item.str("type").as_deref() == Some("message"));
+        let messages = items
+            .iter()
+            .filter_map(Raw::as_object)
+            .filter(|item| item.str("type").as_deref() == Some("message"));
         let parts = messages.flat_map(|message| list(&message, "content").unwrap_or_default());
         let text = parts.filter_map(|part| string(&part.as_object()?, "text")).collect();
         let is_cut_off = matches!(status.as_deref(), Some("incomplete" | "cancelled"));
@@ -48,7 +51,9 @@ impl Wire for Responses {
     fn result(&self, call: &WireCall, answer: &Answer) -> Value {
         let part = |part: Part| match part {
             Part::Text(text) => json!({"type": "input_text", "text": text}),
-            Part::Image { kind, data } => json!({"type": "input_image", "image_url": format!("data:{kind};base64,{data}")}),
+            Part::Image { kind, data } => {
+                json!({"type": "input_image", "image_url": format!("data:{kind};base64,{data}")})
+            }
         };
         json!({"type": "function_call_output", "call_id": call.id, "output": content::text_or_parts(answer, part)})
     }

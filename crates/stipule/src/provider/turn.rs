@@ -78,7 +78,8 @@ impl Response {
         let mut items_left = output.items.len();
         output.items.retain_mut(|raw| {
             items_left -= 1;
-            let Some((written, mut item)) = raw.as_object().and_then(|item| Some((wire.call(&item)?, item))) else {
+            let Some((written, mut item)) = raw.as_object().and_then(|item| Some((wire.call(&item)?, item)))
+            else {
                 return true;
             };
             // The same id and the same words are one call, said twice.
@@ -97,7 +98,11 @@ impl Response {
                 wire.amend(&mut item, &call);
                 *raw = item.into();
             }
-            calls.push(Proposed { call, arguments: written.arguments, is_cut_off: output.is_cut_off && items_left == 0 });
+            calls.push(Proposed {
+                call,
+                arguments: written.arguments,
+                is_cut_off: output.is_cut_off && items_left == 0,
+            });
             true
         });
         Ok(Self { format, calls, output })
@@ -106,7 +111,11 @@ impl Response {
     /// `calls` has what came of each of its own, in order.
     pub fn conclude(self, calls: Vec<TurnCall>) -> Turn {
         let (wire, Output { message, items, text, .. }) = (self.format.wire(), self.output);
-        let results = self.calls.iter().zip(&calls).map(|(proposed, done)| Raw::of(&wire.result(&proposed.call, &done.answer)));
+        let results = self
+            .calls
+            .iter()
+            .zip(&calls)
+            .map(|(proposed, done)| Raw::of(&wire.result(&proposed.call, &done.answer)));
         Turn { messages: wire.messages(message, items, results.collect()), calls, text }
     }
 }

@@ -7,8 +7,8 @@ use stipule_json::{Object, Text};
 
 use crate::provider::{Exports, Proposed, Response};
 use crate::{
-    Answer, Event, Export, Format, Narrowing, Permit, Request, ResponseError, Routing, Status, Step, StoreError, Task,
-    Turn, TurnCall, Verdict,
+    Answer, Event, Export, Format, Narrowing, Permit, Request, ResponseError, Routing, Status, Step,
+    StoreError, Task, Turn, TurnCall, Verdict,
 };
 
 impl Task {
@@ -35,7 +35,11 @@ impl Task {
     }
 
     /// Takes one call to its answer. `run` runs each permit and finishes it.
-    pub async fn call<F: Future<Output = Step>>(&self, request: &Request<'_>, run: impl Fn(Permit) -> F) -> Answer {
+    pub async fn call<F: Future<Output = Step>>(
+        &self,
+        request: &Request<'_>,
+        run: impl Fn(Permit) -> F,
+    ) -> Answer {
         let mut step = match self.begin(request).await {
             Ok(step) => step,
             Err(unknown) => return Answer::saying(request.tool, unknown.verdict()),
@@ -75,7 +79,8 @@ impl Task {
             let (tool, _) = exports.restore(call.name(), Text::new());
             exports.catalog.plan(tool).is_some_and(|plan| plan.stands_alone())
         };
-        let waves: Vec<&[Proposed]> = response.calls.chunk_by(|a, b| stands_alone(a) && stands_alone(b)).collect();
+        let waves: Vec<&[Proposed]> =
+            response.calls.chunk_by(|a, b| stands_alone(a) && stands_alone(b)).collect();
         let mut calls = Vec::new();
         for wave in waves {
             let running: Vec<_> = wave.iter().map(|call| self.answer(&exports, call, &run)).collect();
@@ -100,9 +105,10 @@ impl Task {
     }
 
     fn refuse_cut_off(&self, tool: &str) -> Answer {
-        let verdict = Verdict::refusal(Status::InvalidArgument, "Your output was cut off before its arguments ended.")
-            .by(&"cut_off".into())
-            .advising("Call it again, with shorter arguments if you can.");
+        let verdict =
+            Verdict::refusal(Status::InvalidArgument, "Your output was cut off before its arguments ended.")
+                .by(&"cut_off".into())
+                .advising("Call it again, with shorter arguments if you can.");
         let tool = format!("{tool:.128}");
         self.gate.note(vec![self.session.entry(Event::Refused, &tool).with_verdict(&verdict)]);
         Answer::saying(&tool, verdict)

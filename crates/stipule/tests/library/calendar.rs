@@ -53,7 +53,11 @@ impl Calendar {
         let functions = Functions::default()
             .with("calendar.get", move |Get { event_id }| {
                 let event = json!({"id": event_id, "start": "2030-03-01T09:00:00Z"});
-                std::future::ready(if down.load(Relaxed) { Err(ToolError::new(Status::Unavailable, "down")) } else { Ok(event) })
+                std::future::ready(if down.load(Relaxed) {
+                    Err(ToolError::new(Status::Unavailable, "down"))
+                } else {
+                    Ok(event)
+                })
             })
             .with("create_reminder", move |reminder: Create| {
                 made.lock().push(json!(reminder));
@@ -79,24 +83,33 @@ pub fn statuses(turn: &Turn) -> Vec<Status> {
 
 /// A response with these calls, each an id, a name and arguments.
 pub fn response(format: Format, calls: &[(&str, &str, Value)], is_cut_off: bool) -> Value {
-    let each = |item: &dyn Fn(&str, &str, &Value) -> Value| calls.iter().map(|(id, name, args)| item(id, name, args)).collect::<Value>();
+    let each = |item: &dyn Fn(&str, &str, &Value) -> Value| {
+        calls.iter().map(|(id, name, args)| item(id, name, args)).collect::<Value>()
+    };
     let text = |args: &Value| args.as_str().map_or_else(|| args.to_string(), str::to_owned);
     let reason = |cut: &'static str, whole| if is_cut_off { cut } else { whole };
     match format {
         Format::OpenAi => {
-            let calls = each(&|id, name, args| json!({"id": id, "type": "function", "function": {"name": name, "arguments": text(args)}}));
+            let calls = each(
+                &|id, name, args| json!({"id": id, "type": "function", "function": {"name": name, "arguments": text(args)}}),
+            );
             json!({"choices": [{"finish_reason": reason("length", "tool_calls"), "message": {"role": "assistant", "tool_calls": calls}}]})
         }
         Format::OpenAiResponses => {
-            let output = each(&|id, name, args| json!({"type": "function_call", "call_id": id, "name": name, "arguments": text(args)}));
+            let output = each(
+                &|id, name, args| json!({"type": "function_call", "call_id": id, "name": name, "arguments": text(args)}),
+            );
             json!({"status": reason("incomplete", "completed"), "output": output})
         }
         Format::Anthropic => {
-            let content = each(&|id, name, args| json!({"type": "tool_use", "id": id, "name": name, "input": args}));
+            let content =
+                each(&|id, name, args| json!({"type": "tool_use", "id": id, "name": name, "input": args}));
             json!({"stop_reason": reason("max_tokens", "tool_use"), "content": content})
         }
         Format::Gemini => {
-            let parts = each(&|id, name, args| json!({"functionCall": {"id": id, "name": name, "args": args}, "thoughtSignature": "c2ln"}));
+            let parts = each(
+                &|id, name, args| json!({"functionCall": {"id": id, "name": name, "args": args}, "thoughtSignature": "c2ln"}),
+            );
             json!({"candidates": [{"finishReason": reason("MAX_TOKENS", "STOP"), "content": {"role": "model", "parts": parts}}]})
         }
     }

@@ -1,17 +1,25 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use serde_json::{Value, json};
-use stipule::{Contract, Definition, Format, Gate, Narrowing, Request, Routing, ServerTools, Stage, Status, Store};
+use stipule::{
+    Contract, Definition, Format, Gate, Narrowing, Request, Routing, ServerTools, Stage, Status, Store,
+};
 
 use crate::calendar::{Calendar, response, statuses, value};
 
 /// The names that a request with these fields lets the model call.
 fn callable(format: Format, fields: &Value) -> Vec<String> {
-    let names = |list: &Value, at: &str| list.as_array().map(|all| all.iter().map(|one| one.pointer(at).unwrap().as_str().unwrap().to_owned()).collect());
+    let names = |list: &Value, at: &str| {
+        list.as_array()
+            .map(|all| all.iter().map(|one| one.pointer(at).unwrap().as_str().unwrap().to_owned()).collect())
+    };
     let choice = &fields["tool_choice"];
     let names = match format {
-        Format::OpenAi => names(&choice["allowed_tools"]["tools"], "/function/name").or_else(|| names(&fields["tools"], "/function/name")),
-        Format::OpenAiResponses | Format::Anthropic => names(&choice["tools"], "/name").or_else(|| names(&fields["tools"], "/name")),
+        Format::OpenAi => names(&choice["allowed_tools"]["tools"], "/function/name")
+            .or_else(|| names(&fields["tools"], "/function/name")),
+        Format::OpenAiResponses | Format::Anthropic => {
+            names(&choice["tools"], "/name").or_else(|| names(&fields["tools"], "/name"))
+        }
         Format::Gemini => names(&fields["toolConfig"]["functionCallingConfig"]["allowedFunctionNames"], "")
             .or_else(|| names(&fields["tools"][0]["functionDeclarations"], "/name")),
     };
@@ -38,7 +46,10 @@ async fn a_failed_read_takes_the_reminder_off_the_offer_and_a_stale_proposal_is_
 
         let stale = response(format, &[("2", "remind", json!({"event_id": "E1", "minutes": 30}))], false);
         let turn = calendar.dispatch(&stale).await;
-        assert_eq!((statuses(&turn), turn.calls[0].answer.stage()), (vec![Status::FailedPrecondition], Stage::Selection));
+        assert_eq!(
+            (statuses(&turn), turn.calls[0].answer.stage()),
+            (vec![Status::FailedPrecondition], Stage::Selection)
+        );
         assert!(turn.messages[1].json().contains("Call calendar_get first"), "{:?}", turn.messages);
         assert!(calendar.reminders.lock().is_empty());
     }
@@ -48,15 +59,22 @@ async fn a_failed_read_takes_the_reminder_off_the_offer_and_a_stale_proposal_is_
 fn a_hidden_tool_and_a_bound_argument_are_never_shown() {
     for format in Format::ALL {
         let shown = json!(Calendar::new().task.export(format).tools).to_string();
-        assert!(shown.contains("minutes") && !shown.contains("create_reminder") && !shown.contains("due"), "{shown}");
+        assert!(
+            shown.contains("minutes") && !shown.contains("create_reminder") && !shown.contains("due"),
+            "{shown}"
+        );
     }
 }
 
 #[tokio::test]
 async fn a_routed_deadline_keeps_its_source_and_its_arithmetic() {
     let Calendar { task, functions, reminders, .. } = Calendar::new();
-    let read = task.call(&Request::new("calendar.get", r#"{"event_id": "E1"}"#), |permit| functions.run(permit)).await;
-    let Routing::Bound { tool, args, .. } = task.route("Remind me an hour and a half before E1") else { panic!() };
+    let read = task
+        .call(&Request::new("calendar.get", r#"{"event_id": "E1"}"#), |permit| functions.run(permit))
+        .await;
+    let Routing::Bound { tool, args, .. } = task.route("Remind me an hour and a half before E1") else {
+        panic!()
+    };
     let set = task.call(&Request::new(&tool, args.into_text()), |permit| functions.run(permit)).await;
     assert_eq!(reminders.lock()[0]["due"], "2030-03-01T07:30:00Z");
 
@@ -76,7 +94,9 @@ fn gate_of(tools: impl Iterator<Item = Value>, contract: &str) -> Gate {
 #[test]
 fn anthropics_budget_goes_to_writes_first() {
     let schema = json!({"properties": {"a": {"type": "string"}, "b": {"type": "string"}}});
-    let tools = (0..30).map(|n| json!({"name": format!("t{n}"), "inputSchema": schema, "annotations": {"readOnlyHint": n < 29}}));
+    let tools = (0..30).map(
+        |n| json!({"name": format!("t{n}"), "inputSchema": schema, "annotations": {"readOnlyHint": n < 29}}),
+    );
     let export = gate_of(tools, "version: 1").new_task().export(Format::Anthropic);
     let strict: Vec<usize> = (0..30).filter(|&n| value(export.tools[n].clone())["strict"] == true).collect();
     assert_eq!(strict, (0..11).chain([29]).collect::<Vec<_>>());
@@ -90,7 +110,9 @@ async fn names_that_collide_stay_apart_and_an_empty_offer_allows_nothing() {
     let names = task.offered_names(Format::OpenAi).await.unwrap();
     assert!(names[0].starts_with("a_b_") && names[1] == "a_b" && names[2] != names[0], "{names:?}");
 
-    assert!(task.set_outcomes(&["read_onyl".to_owned()]).await.unwrap_err().to_string().contains("read_only"));
+    assert!(
+        task.set_outcomes(&["read_onyl".to_owned()]).await.unwrap_err().to_string().contains("read_only")
+    );
     task.set_outcomes(&["read_only".to_owned()]).await.unwrap();
     assert_eq!(value(task.offer_as(Format::OpenAi, Narrowing::Choice).await.unwrap())["tool_choice"], "none");
     assert!(task.offer_as(Format::Gemini, Narrowing::List).await.unwrap().is_empty());

@@ -18,7 +18,10 @@ async fn a_write_is_judged_after_the_read_before_it() {
     for format in Format::ALL {
         let (calendar, both) = (Calendar::new(), response(format, &[read("1"), remind("2", 5)], false));
         calendar.is_down.store(true, Relaxed);
-        assert_eq!(statuses(&calendar.dispatch(&both).await), [Status::Unavailable, Status::FailedPrecondition]);
+        assert_eq!(
+            statuses(&calendar.dispatch(&both).await),
+            [Status::Unavailable, Status::FailedPrecondition]
+        );
         calendar.is_down.store(false, Relaxed);
         assert_eq!(statuses(&calendar.dispatch(&both).await), [Status::Ok, Status::Ok]);
         assert_eq!(statuses(&calendar.dispatch(&both).await), [Status::Ok, Status::AlreadyDone]);
@@ -53,7 +56,9 @@ async fn a_call_that_was_cut_off_does_not_run_even_if_it_parses() {
         let calendar = Calendar::new();
         let turn = calendar.dispatch(&response(format, &[read("1"), remind("2", 3)], true)).await;
         assert_eq!(statuses(&turn), [Status::Ok, Status::InvalidArgument]);
-        assert!(turn.calls[1].answer.result.text().contains("cut off") && calendar.reminders.lock().is_empty());
+        assert!(
+            turn.calls[1].answer.result.text().contains("cut off") && calendar.reminders.lock().is_empty()
+        );
     }
     let broken = response(Format::OpenAi, &[("1", "calendar_get", json!(r#"{"event_id": "E"#))], false);
     let turn = Calendar::new().dispatch(&broken).await;
@@ -65,7 +70,8 @@ async fn a_call_that_was_cut_off_does_not_run_even_if_it_parses() {
 async fn a_repeated_id_is_one_call_if_it_says_the_same_and_gets_a_new_id_if_not() {
     for format in Format::ALL {
         let calendar = Calendar::new();
-        let turn = calendar.dispatch(&response(format, &[read("x"), remind("x", 5), remind("x", 5)], false)).await;
+        let turn =
+            calendar.dispatch(&response(format, &[read("x"), remind("x", 5), remind("x", 5)], false)).await;
         assert_eq!((statuses(&turn), calendar.reminders.lock().len()), (vec![Status::Ok; 2], 1));
         let messages = json!(turn.messages).to_string();
         for call in &turn.calls {
@@ -86,10 +92,19 @@ async fn the_nulls_that_strict_mode_forces_are_taken_out_only_where_it_forced_th
 #[tokio::test]
 async fn a_final_answer_has_no_calls_and_anything_else_is_an_error() {
     let calendar = Calendar::new();
-    let turn = calendar.dispatch(&json!({"choices": [{"message": {"role": "assistant", "content": "Done.", "tool_calls": []}}]})).await;
-    assert_eq!((&*turn.text, json!(turn.messages)), ("Done.", json!([{"role": "assistant", "content": "Done."}])));
+    let turn = calendar
+        .dispatch(
+            &json!({"choices": [{"message": {"role": "assistant", "content": "Done.", "tool_calls": []}}]}),
+        )
+        .await;
+    assert_eq!(
+        (&*turn.text, json!(turn.messages)),
+        ("Done.", json!([{"role": "assistant", "content": "Done."}]))
+    );
 
-    let dispatch = async |json: &str| calendar.task.dispatch(json, |permit| calendar.functions.run(permit)).await.unwrap_err();
+    let dispatch = async |json: &str| {
+        calendar.task.dispatch(json, |permit| calendar.functions.run(permit)).await.unwrap_err()
+    };
     assert!(matches!(dispatch(r#"{"error": {"message": "overloaded"}}"#).await, ResponseError::Unrecognized));
     let malformed = dispatch(r#"{"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]}"#).await;
     assert!(malformed.to_string().contains("MALFORMED_FUNCTION_CALL"));
@@ -99,9 +114,15 @@ async fn a_final_answer_has_no_calls_and_anything_else_is_an_error() {
 async fn an_image_is_passed_where_the_api_takes_one_and_named_where_not() {
     let blocks = json!([{"type": "image", "mimeType": "image/png", "data": "AAAA"}]);
     let result = ToolResult(stipule::Object::new().with("content", stipule::Raw::of(&blocks)));
-    for (format, expected) in Format::ALL.into_iter().zip(["cannot be shown", "data:image/png;base64,AAAA", "AAAA", "cannot be shown"]) {
+    for (format, expected) in Format::ALL.into_iter().zip([
+        "cannot be shown",
+        "data:image/png;base64,AAAA",
+        "AAAA",
+        "cannot be shown",
+    ]) {
         let (task, response) = (Calendar::new().task, response(format, &[read("1")], false).to_string());
-        let turn = task.dispatch(response, |permit| permit.finish(Outcome::Answered(result.clone()))).await.unwrap();
+        let turn =
+            task.dispatch(response, |permit| permit.finish(Outcome::Answered(result.clone()))).await.unwrap();
         assert!(turn.messages[1].json().contains(expected), "{:?}", turn.messages);
     }
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow};
 use foldhash::HashSet;
 use walkdir::{DirEntry, WalkDir};
 
-use crate::project::Project;
+use stipule_project::Project;
 
 /// Other hidden folders are read, since clients keep their prompts in them.
 const FOREIGN_FOLDERS: [&str; 8] =

@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 use stipule::{Catalog, Definition, Time};
 use stipule_core::{Lock, diff};
 
-use crate::project::{Project, read};
+use stipule_project::{Project, read};
 
 /// Two versions of one list of tools.
 #[derive(Default)]

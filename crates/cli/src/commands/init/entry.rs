@@ -3,8 +3,8 @@
 use anyhow::Result;
 use indexmap::IndexMap;
 
-use crate::project::Target;
-use crate::secrets::{is_secret_name, looks_secret};
+use crate::options::Target;
+use stipule_project::secrets::{is_secret_name, looks_secret};
 
 #[derive(Default)]
 pub struct Entry {

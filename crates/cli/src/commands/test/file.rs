@@ -41,7 +41,7 @@ pub struct Case {
     pub steps: Vec<Step>,
 }
 
-/// One of `call`, `say`, `wait`, `approve`, `resolve` and `offer`.
+/// One of `call`, `route`, `say`, `supply`, `wait`, `approve`, `resolve` and `offer`.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Step {
@@ -66,6 +66,12 @@ pub struct Step {
     pub repeat: bool,
     /// The verdict that `call` should get. Default: `OK`.
     pub expect: Option<Expect>,
+    /// The user says this, and it binds to a call, which takes the same keys as `call` does.
+    pub route: Option<String>,
+    /// What `route` should come to, if not a call.
+    pub unbound: Option<Unbound>,
+    /// The application supplies a fact.
+    pub supply: Option<Supply>,
     /// The user says this.
     pub say: Option<String>,
     /// This much time passes, such as `11m`.
@@ -85,6 +91,30 @@ pub struct Step {
 /// Keeps `result: null` apart from no result.
 fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
     Value::deserialize(deserializer).map(Some)
+}
+
+/// Why a sentence is not a call.
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Unbound {
+    /// Something is missing or ambiguous.
+    Unresolved,
+    /// No route is about it.
+    None,
+}
+
+/// A fact on the application's own word.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Supply {
+    /// Its kind.
+    pub fact: String,
+    /// Which one it is.
+    #[serde(default)]
+    pub key: String,
+    /// Its value.
+    #[serde(default)]
+    pub value: Value,
 }
 
 /// What became of a write.
@@ -152,6 +182,8 @@ impl Step {
         let count = |keys: &[bool]| keys.iter().filter(|given| **given).count();
         let actions = [
             self.call.is_some(),
+            self.route.is_some(),
+            self.supply.is_some(),
             self.say.is_some(),
             self.wait.is_some(),
             self.approve.is_some(),
@@ -168,8 +200,14 @@ impl Step {
                 self.repeat,
             ]);
         if count(&actions) != 1 {
-            Some("a step has exactly one of `call`, `say`, `wait`, `approve`, `resolve` and `offer`")
-        } else if self.call.is_none() && for_a_call > 0 {
+            Some(
+                "a step has exactly one of `call`, `route`, `say`, `supply`, `wait`, `approve`, `resolve` and `offer`",
+            )
+        } else if self.unbound.is_some() && self.route.is_none() {
+            Some("`unbound` goes with `route`")
+        } else if self.route.is_some() && (self.args.is_some() || self.repeat) {
+            Some("a route gives the arguments itself")
+        } else if self.call.is_none() && (self.route.is_none() || self.unbound.is_some()) && for_a_call > 0 {
             Some("this step has keys that go with `call`")
         } else if count(&endings) > 1 {
             Some("a call ends one way: with `result` or `text`, with `error`, or `lost`")

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use indexmap::IndexSet;
 use serde_json::Value;
 use stipule::{
-    Answer, Catalog, Clock, Decided, Gate, Outcome, Receipt, Request, Status, Store, Task, TaskId, ToolResult,
+    Answer, Catalog, Clock, Decided, Gate, Outcome, Receipt, Request, Routing, Status, Store, Task, TaskId,
+    ToolResult,
 };
 use stipule_core::RuleId;
 use stipule_core::dispatch::REPEAT_OF;
@@ -14,8 +15,8 @@ use stipule_gateway::Gateway;
 use stipule_json::Raw;
 
 use super::expect::{compare, same_set};
-use super::file::{Case, Resolution, Step};
-use crate::project::Project;
+use super::file::{Case, Resolution, Step, Supply, Unbound};
+use stipule_project::Project;
 
 pub struct Scene<'a> {
     case: &'a Case,
@@ -38,11 +39,7 @@ impl<'a> Scene<'a> {
         live: bool,
         exercised: &'a mut IndexSet<RuleId>,
     ) -> Result<Option<(usize, String)>> {
-        if let Some(unknown) =
-            case.outcomes.iter().find(|outcome| !catalog.outcome_names().any(|name| name == *outcome))
-        {
-            bail!("test `{}`: there is no outcome `{unknown}`", case.name);
-        }
+        catalog.contract().check_outcomes(&case.outcomes).with_context(|| format!("test `{}`", case.name))?;
         let clock = Clock::stopped_at(
             case.now.as_ref().and_then(|now| now.parse().ok()).unwrap_or_else(|| Clock::default().now()),
         );
@@ -51,14 +48,7 @@ impl<'a> Scene<'a> {
             .outcomes(case.outcomes.clone())
             .build();
         gate.install(Arc::clone(catalog));
-        let gateway = if live {
-            Some(project.start(gate.clone(), TaskId::Shared(String::new()), false).await?)
-        } else {
-            None
-        };
-        if let Some(gateway) = &gateway {
-            gateway.ready_alone().await?;
-        }
+        let gateway = if live { Some(project.start_alone(gate.clone()).await?) } else { None };
         let mut scene =
             Self { case, gate, clock, gateway, exercised, proposal: None, unknown: None, done: None };
         let mut failure = None;
@@ -83,9 +73,11 @@ impl<'a> Scene<'a> {
         let task =
             self.gate.task(caller, TaskId::Named(step.task.clone().unwrap_or_else(|| "test".to_owned())));
         if let Some(tool) = &step.call {
-            let (answer, sent) = self.call(&task, tool, step).await;
-            self.remember(&answer);
-            compare(step.expect.as_ref(), &answer, sent.as_ref()).map_err(anyhow::Error::msg)?;
+            self.check_call(&task, tool, self.arguments(step), step).await?;
+        } else if let Some(sentence) = &step.route {
+            self.route(&task, sentence, step).await?;
+        } else if let Some(Supply { fact, key, value }) = &step.supply {
+            task.assert(fact, key, value).await?;
         } else if let Some(message) = &step.say {
             task.hear(message).await?;
         } else if let Some(wait) = &step.wait {
@@ -108,14 +100,36 @@ impl<'a> Scene<'a> {
         Ok(())
     }
 
-    /// The answer, and the arguments that the server was sent, if it was.
-    async fn call(&self, task: &Task, tool: &str, step: &Step) -> (Answer, Option<Raw>) {
+    async fn route(&mut self, task: &Task, sentence: &str, step: &Step) -> Result<()> {
+        task.hear(sentence).await?;
+        match (task.route(sentence), step.unbound) {
+            (Routing::Bound { name, tool, args }, None) => {
+                self.exercised.extend(self.gate.catalog().route_rule(&name).cloned());
+                self.check_call(task, &tool, args.to_string(), step).await
+            }
+            (Routing::Unresolved { .. }, Some(Unbound::Unresolved))
+            | (Routing::None, Some(Unbound::None)) => Ok(()),
+            (routing, _) => bail!("the sentence came to {}", Raw::of(&routing)),
+        }
+    }
+
+    async fn check_call(&mut self, task: &Task, tool: &str, arguments: String, step: &Step) -> Result<()> {
+        let (answer, sent) = self.call(task, tool, arguments, step).await;
+        self.remember(&answer);
+        compare(step.expect.as_ref(), &answer, sent.as_ref()).map_err(anyhow::Error::msg)
+    }
+
+    fn arguments(&self, step: &Step) -> String {
         let mut arguments = step.args.clone().unwrap_or_else(|| Value::Object(Default::default()));
         if let (true, Value::Object(members)) = (step.repeat, &mut arguments) {
             members
                 .insert(REPEAT_OF.to_owned(), self.done.as_ref().map_or("none", |receipt| &receipt.0).into());
         }
-        let arguments = arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned);
+        arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned)
+    }
+
+    /// The answer, and the arguments that the server was sent, if it was.
+    async fn call(&self, task: &Task, tool: &str, arguments: String, step: &Step) -> (Answer, Option<Raw>) {
         let mut next =
             match task.begin(&Request { key: step.key.as_deref(), ..Request::new(tool, arguments) }).await {
                 Ok(next) => next,

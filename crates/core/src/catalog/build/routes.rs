@@ -20,11 +20,15 @@ impl Builder<'_> {
             let plan = self.catalog.plan(&entry.call).cloned();
             match &plan {
                 None if all_answered => {
-                    let mistake = Mistake::new(format!("{at}/call"), format!("no server has a tool named `{}`", entry.call));
+                    let mistake = Mistake::new(
+                        format!("{at}/call"),
+                        format!("no server has a tool named `{}`", entry.call),
+                    );
                     self.unknown_tool(mistake, &entry.call);
                 }
                 Some(plan) if !plan.is_exposed() => {
-                    self.mistakes.push(Mistake::new(format!("{at}/call"), format!("`{}` is not exposed", entry.call)));
+                    self.mistakes
+                        .push(Mistake::new(format!("{at}/call"), format!("`{}` is not exposed", entry.call)));
                 }
                 _ => {}
             }
@@ -33,17 +37,26 @@ impl Builder<'_> {
             if self.mistakes.len() == before {
                 let id = crate::RuleId::from(format!("routes.{name}"));
                 self.catalog.rules.push((id.clone(), at));
-                self.catalog.routes.push(Route { id, name: name.clone(), forms, tool: entry.call.clone(), args });
+                self.catalog.routes.push(Route {
+                    id,
+                    name: name.clone(),
+                    forms,
+                    tool: entry.call.clone(),
+                    args,
+                });
             }
         }
     }
 
     fn forms(&mut self, at: &str, entry: &file::Route) -> Vec<Form> {
         let mut forms: Vec<Form> = Vec::new();
-        let names = |form: &Form| form.slot_names().map(str::to_owned).collect::<std::collections::BTreeSet<_>>();
+        let names =
+            |form: &Form| form.slot_names().map(str::to_owned).collect::<std::collections::BTreeSet<_>>();
         for (suffix, text) in entry.forms.located() {
             let form = Form::parse(text).and_then(|form| match forms.first() {
-                Some(first) if names(first) != names(&form) => Err("each form of a route needs the same slots".to_owned()),
+                Some(first) if names(first) != names(&form) => {
+                    Err("each form of a route needs the same slots".to_owned())
+                }
                 _ => Ok(form),
             });
             match form {
