@@ -1,11 +1,13 @@
 """What every check shares: the binary, and an environment that holds nothing of the user's."""
 
 import os
+import shutil
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import Page, sync_playwright
 
 from processes import ROOT
 
@@ -37,6 +39,27 @@ def state(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPa
     folder = tmp_path_factory.mktemp("state")
     monkeypatch.setenv("STIPULE_STATE", str(folder))
     return folder
+
+
+@pytest.fixture
+def page() -> Iterator[Page]:
+    """A tab of the Chromium on PATH."""
+    chromium = shutil.which("chromium") or pytest.fail("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+        yield browser.new_page(viewport={"width": 1200, "height": 760})
+        browser.close()
+
+
+@pytest.fixture
+def screenshot(page: Page) -> Callable[[str], None]:
+    """Saves the page under a name, if SCREENSHOTS names a folder."""
+
+    def save(name: str) -> None:
+        if folder := os.environ.get("SCREENSHOTS"):
+            page.screenshot(path=Path(folder) / f"{name}.png", full_page=True)
+
+    return save
 
 
 @pytest.fixture

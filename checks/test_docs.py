@@ -17,7 +17,9 @@ from test_examples import REFUSED, agent_for
 
 MANUAL = sorted((ROOT / "docs").glob("*.md"))
 PAGES = [page for page in MANUAL if "```console" in page.read_text()]
-PROGRAMS = [code for page in MANUAL for code in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)]
+PROGRAMS = [
+    code for page in MANUAL for code in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+]
 
 
 @pytest.fixture

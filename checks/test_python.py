@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -266,6 +267,71 @@ def test_the_application_supplies_facts() -> None:
     assert task.call("show").ok
     with pytest.raises(GateError, match="the facts are user_ok"):
         task.supply("user_okay")
+
+
+def test_a_partials_arguments_are_neither_shown_nor_set() -> None:
+    def send(account: "Line", to: "list[str]", api_key: str, **_: object) -> str:
+        """Send it."""
+        return api_key
+
+    task = Gate(tools=[partial(send, Line(sku="a", price=Decimal(1)), api_key="hunter2")]).task()
+    [shown] = task.offer("anthropic")["tools"]
+    assert (shown["description"], list(shown["input_schema"]["properties"])) == ("Send it.", ["to"])
+    assert task.call("send", {"to": []}).text == "hunter2"
+    assert task.call("send", {"to": [], "api_key": "mine"}).status == "INVALID_ARGUMENT"
+
+
+def test_no_ending_of_a_function_hangs_a_call_or_loses_a_write() -> None:
+    def stops() -> object:
+        return next(iter(()))
+
+    async def muddled() -> None:
+        raise RateLimited("slow down", retry_after="soon")  # type: ignore[arg-type]
+
+    def opaque() -> object:
+        return object()
+
+    task = Gate({"tools": {"opaque": {"effect": "write"}}}, [stops, muddled, opaque]).task()
+    calls = [
+        asyncio.run(asyncio.wait_for(task.acall(name), 20))
+        for name in ["stops", "muddled", "opaque", "opaque"]
+    ]
+    assert [answer.status for answer in calls] == ["INTERNAL", "INTERNAL", "OK", "ALREADY_DONE"]
+
+
+def test_a_time_limit_starts_when_the_function_does() -> None:
+    def slow() -> None:
+        time.sleep(0.6)
+
+    def quick() -> None:
+        pass
+
+    rules = {"slow": {"effect": "read"}, "quick": {"effect": "read", "timeout": "500ms"}}
+    turn = (
+        Gate({"tools": rules}, [slow, quick]).task().dispatch(chat(Say(calls=[("slow", {}), ("quick", {})])))
+    )
+    assert [call.answer.status for call in turn.calls] == ["OK", "OK"]
+
+
+def test_closing_in_an_event_loop_waits_for_a_write_whose_caller_left() -> None:
+    steps = []
+
+    async def move() -> None:
+        steps.append("debit")
+        await asyncio.sleep(0.3)
+        steps.append("credit")
+
+    async def main() -> None:
+        async with gate_for(move, effect="write") as gate:
+            calling = asyncio.ensure_future(gate.task().acall("move"))
+            while not steps:
+                await asyncio.sleep(0.01)
+            calling.cancel()
+            with pytest.raises(GateError, match="async with"):
+                gate.close()
+
+    asyncio.run(main())
+    assert (steps, gate_for(move, effect="write").pending()["unknown"]) == (["debit", "credit"], [])
 
 
 def test_mistakes_are_named() -> None:

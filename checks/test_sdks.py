@@ -20,7 +20,7 @@ from stipule import Gate, Task, langchain, openai_agents
 from stipule import pydantic_ai as pydantic_adapter
 
 from processes import ROOT, listening, output
-from scripted import SIGNATURE, Endpoint, Say, calling, endpoint, in_order
+from scripted import SIGNATURE, Endpoint, Say, calling, endpoint, gemini, in_order
 
 CONTRACT = {
     "tools": {
@@ -152,6 +152,25 @@ def test_the_offer_narrows_and_a_refusal_reaches_the_model(
     if run is with_gemini:
         signature = model.requests[1]["contents"][1]["parts"][0]["thoughtSignature"]
         assert signature.replace("-", "+").replace("_", "/") == SIGNATURE
+
+
+def test_langchain_is_not_given_a_way_round_the_gate(model: Endpoint) -> None:
+    def refund(amount: float) -> None:
+        """Pay money back."""
+
+    middleware = langchain.Middleware(Gate(tools=[refund]).task())
+    with pytest.raises(ValueError, match="to the gate alone"):
+        create_agent(ChatOpenAI(model="m"), [refund], middleware=[middleware]).invoke({"messages": []})
+
+
+def test_a_dump_of_geminis_response_keeps_its_calls() -> None:
+    def ping() -> None:
+        pass
+
+    response = genai.types.GenerateContentResponse.model_validate(gemini(calling("ping")))
+    assert [call.answer.ok for call in Gate(tools=[ping]).task().dispatch(response.to_json_dict()).calls] == [
+        True
+    ]
 
 
 README_LOOPS = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)

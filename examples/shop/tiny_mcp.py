@@ -40,7 +40,8 @@ def run(tool: Tool, arguments: Json) -> Json:
 
 
 class Server:
-    def __init__(self, name: str, *tools: Tool) -> None:
+    def __init__(self, name: str, *tools: Tool, definitions: list[Json] | None = None) -> None:
+        self.definitions = definitions or [describe(tool) for tool in tools]
         self.name = name
         self.tools = {tool.__name__: tool for tool in tools}
 
@@ -58,7 +59,7 @@ class Server:
             case "ping", _:
                 result = {}
             case "tools/list", _:
-                result = {"tools": [describe(tool) for tool in self.tools.values()]}
+                result = {"tools": self.definitions}
             case "tools/call", params if params["name"] in self.tools:
                 result = run(self.tools[params["name"]], params.get("arguments", {}))
             case "tools/call", _:

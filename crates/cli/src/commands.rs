@@ -5,6 +5,7 @@ mod diff;
 mod export;
 mod gateway;
 mod init;
+mod lab;
 mod lock;
 mod log;
 mod operate;
@@ -57,9 +58,12 @@ pub enum Command {
     Resolve(operate::Resolve),
     /// Print the journal
     Log(log::Log),
+    /// Measure what a tool's words, or its contract, do to a model
+    #[command(subcommand)]
+    Lab(lab::Lab),
     /// Print the JSON Schema of a kind of file, for editors, or the HTTP API's OpenAPI document
     Schema {
-        #[arg(value_parser = ["contract", "tests", "openapi"], default_value = "contract")]
+        #[arg(value_parser = ["contract", "tests", "experiment", "openapi"], default_value = "contract")]
         format: String,
     },
     #[command(hide = true)]
@@ -92,6 +96,7 @@ impl Command {
             Self::Schema { format } => {
                 let schema = match &*format {
                     "tests" => Document::json_schema::<test::TestFile>(),
+                    "experiment" => Document::json_schema::<stipule_lab::file::File>(),
                     "openapi" => stipule_gateway::http::openapi(),
                     _ => Document::json_schema::<File>(),
                 };
@@ -103,6 +108,7 @@ impl Command {
             Self::Replay(replay) => replay.run(options).await,
             Self::Export(export) => export.run(options).await,
             Self::Route(route) => route.run(options),
+            Self::Lab(lab) => lab.run(options).await,
             Self::Pending => operate::pending(options).await,
             Self::Approve(decide) => decide.run(options, Decided::Approved).await,
             Self::Deny(decide) => decide.run(options, Decided::Denied).await,

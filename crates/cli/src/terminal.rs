@@ -4,7 +4,8 @@ use std::fmt;
 use std::io::{self, BufWriter, Write};
 
 use anstream::AutoStream;
-use clap::builder::styling::{AnsiColor, Style};
+use clap::builder::styling::AnsiColor;
+pub use clap::builder::styling::Style;
 use stipule::{Diagnostics, Status};
 use stipule_gateway::StartError;
 use tracing::level_filters::LevelFilter;

@@ -13,7 +13,7 @@ pub(crate) use self::compile::{Compiler, Surroundings, bad_name, macros};
 pub use self::diagnostic::{Diagnostic, Diagnostics, Mistake};
 pub use self::document::Document;
 use self::file::File;
-pub use self::server::Address;
+pub use self::server::{Address, expand};
 
 /// A contract as it was written. Its mistakes are reported when it is compiled, all together.
 #[derive(Debug, Default)]

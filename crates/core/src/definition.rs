@@ -85,6 +85,18 @@ impl Definition {
         self.0.get("outputSchema").filter(|schema| !schema.is_null())
     }
 
+    /// The same tool, with the description and the input schema of `other`.
+    #[must_use]
+    pub fn worded_as(&self, other: &Self) -> Self {
+        let is_worded = |key: &String| key == "description" || key == "inputSchema";
+        let fields = self
+            .0
+            .iter()
+            .filter(|(key, _)| !is_worded(key))
+            .chain(other.0.iter().filter(|(key, _)| is_worded(key)));
+        Self(fields.map(|(key, value)| (key.clone(), value.clone())).collect())
+    }
+
     /// Stops its results from being checked against a schema.
     pub fn forget_output_schema(&mut self) {
         self.0.shift_remove("outputSchema");

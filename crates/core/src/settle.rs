@@ -73,7 +73,7 @@ impl Outcome {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Failure {
-    /// Such as `NOT_FOUND` or `RATE_LIMITED`. One that no error can have counts as `TOOL_ERROR`.
+    /// Such as `NOT_FOUND` or `RATE_LIMITED`. `INTERNAL` and `OUTCOME_UNKNOWN` leave a write's outcome unknown.
     pub status: Status,
     /// For the model.
     pub message: String,
@@ -251,6 +251,9 @@ impl Call {
             }
             Outcome::Faulted(message) => {
                 self.read_result(ticket, ToolResult::from_error(&message), meaning::Source::Fault, now)
+            }
+            Outcome::Failed(Failure { status: Status::Internal, .. }) => {
+                self.crashed(ticket, "it reported a fault of its own".to_owned())
             }
             Outcome::Failed(failure) => self.read_result(
                 ticket,

@@ -67,11 +67,7 @@ impl Relay {
             self.work = None;
             return end;
         }
-        // One whose time ran out while it waited here is no longer wanted.
-        let mut errands = self.errands.lock();
-        std::iter::from_fn(|| errands.pop_front())
-            .find(|errand| !errand.report.is_closed())
-            .map_or(end, |errand| Poll::Ready(Next::Run(errand)))
+        self.errands.lock().pop_front().map_or(end, |errand| Poll::Ready(Next::Run(errand)))
     }
 }
 
@@ -124,6 +120,15 @@ impl Gateway {
         if self.runs(permit.plan()) {
             return Box::pin(self.run_permit(permit)).await;
         }
+        // One at a time, so that no time limit runs while its errand waits behind another.
+        let alone = |context: &mut Context<'_>| {
+            if errands.lock().is_empty() {
+                return Poll::Ready(());
+            }
+            context.waker().wake_by_ref();
+            Poll::Pending
+        };
+        poll_fn(alone).await;
         let hand_over = |permit: &Permit| {
             let (plan, (report, reported)) = (Arc::clone(permit.plan()), oneshot::channel());
             errands.lock().push_back(Errand {

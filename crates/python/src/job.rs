@@ -98,7 +98,7 @@ fn step(py: Python<'_>, next: Next) -> PyResult<Py<PyAny>> {
     }
 }
 
-#[pyclass(frozen, module = "stipule._native")]
+#[pyclass(frozen, weakref, module = "stipule._native")]
 pub struct Errand {
     plan: Arc<Plan>,
     arguments: Raw,
@@ -126,6 +126,11 @@ impl Errand {
     #[getter]
     fn arguments(&self) -> &str {
         self.arguments.json()
+    }
+
+    #[getter]
+    fn is_write(&self) -> bool {
+        self.plan.effect() != stipule::Effect::Read
     }
 
     #[getter]

@@ -46,7 +46,8 @@ assert answer.ok != workload["is_refused"], answer
 inputs = Draft202012Validator(definition["inputSchema"])
 outputs = Draft202012Validator(definition["outputSchema"]) if "outputSchema" in definition else None
 contenders: dict[str, Callable[[], object]] = {"stipule": call}
-if workload["contract"] or workload["name"].startswith("result"):
+if workload["contract"] or workload["name"].startswith(("result", "unions")):
+    # jsonschema has nothing to check in these, or takes exponential time.
     contenders["json.dumps"] = lambda: json.dumps([arguments, value])
 else:
     contenders["jsonschema"] = lambda: (

@@ -86,7 +86,11 @@ fn page(title: &str, schema_file: &str, schema: &Value) -> String {
 
 #[test]
 fn the_schemas_and_reference_pages_are_fresh() {
-    for (format, title) in [("contract", "The contract file"), ("tests", "Files of contract tests")] {
+    for (format, title) in [
+        ("contract", "The contract file"),
+        ("tests", "Files of contract tests"),
+        ("experiment", "Experiments"),
+    ] {
         let (ran, schema_file) =
             (Sandbox::new().run(&["schema", format]), format!("schemas/{format}.schema.json"));
         keep_fresh(&schema_file, &ran.out);

@@ -98,7 +98,7 @@ impl Server {
 }
 
 /// Fills in `${VAR}` and `${VAR:-default}`, or names the variable that is missing. `$${` is a literal `${`.
-fn expand(text: &str, environment: impl Fn(&str) -> Option<String>) -> Result<String, &str> {
+pub fn expand(text: &str, environment: impl Fn(&str) -> Option<String>) -> Result<String, &str> {
     let (mut expanded, mut rest) = (String::new(), text);
     while let Some((before, (inside, after))) =
         rest.split_once("${").and_then(|(before, open)| Some((before, open.split_once('}')?)))

@@ -38,14 +38,13 @@ const ONES: [&str; 20] = [
 ];
 const TENS: [&str; 8] = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"];
 
-/// Each unit's milliseconds, and its names. Months and years have no fixed length.
-const UNITS: [(i64, &[&str]); 6] = [
-    (604_800_000, &["w", "week", "weeks"]),
-    (86_400_000, &["d", "day", "days"]),
-    (3_600_000, &["h", "hr", "hrs", "hour", "hours"]),
-    (60_000, &["m", "min", "mins", "minute", "minutes"]),
-    (1_000, &["s", "sec", "secs", "second", "seconds"]),
-    (1, &["ms", "millisecond", "milliseconds"]),
+/// Each unit's seconds, and its names. Months and years have no fixed length.
+const UNITS: [(i64, &[&str]); 5] = [
+    (604_800, &["w", "week", "weeks"]),
+    (86_400, &["d", "day", "days"]),
+    (3_600, &["h", "hr", "hrs", "hour", "hours"]),
+    (60, &["m", "min", "mins", "minute", "minutes"]),
+    (1, &["s", "sec", "secs", "second", "seconds"]),
 ];
 
 #[derive(Clone, Copy)]
@@ -154,7 +153,9 @@ fn duration(text: &str) -> Result<TimeDelta, &'static str> {
             term.iter().take_while(|word| last_unit.is_some() && matches!(**word, "," | "and")).count();
         let term = term.get(joiners..).unwrap_or_default();
         let (count, unit) = match (term, term.last().and_then(|word| unit_of(word))) {
-            (["a", "half"], _) if joiners > 0 => (Some(Decimal::ONE), last_unit.unwrap_or(0) / 2),
+            (["a", "half"], _) if joiners > 0 && last_unit > Some(1) => {
+                (Some(Decimal::ONE), last_unit.unwrap_or(0) / 2)
+            }
             (_, None) if number(term).is_some() => return Err("lacks a unit"),
             (_, None) => return Err(UNCLEAR),
             (["a" | "an", _], Some(unit)) => (Some(Decimal::ONE), unit),
@@ -171,9 +172,13 @@ fn duration(text: &str) -> Result<TimeDelta, &'static str> {
         }
         total = count.and_then(|count| count.checked_mul(unit.into())?.checked_add(total)).ok_or(UNCLEAR)?;
     }
-    let milliseconds = total.to_i64().filter(|_| total.fract().is_zero());
-    milliseconds
-        .and_then(TimeDelta::try_milliseconds)
+    // `getSeconds` would drop the rest without a word.
+    if !total.fract().is_zero() {
+        return Err("is not a whole number of seconds");
+    }
+    total
+        .to_i64()
+        .and_then(TimeDelta::try_seconds)
         .filter(|length| length.num_nanoseconds().is_some())
         .ok_or(UNCLEAR)
 }

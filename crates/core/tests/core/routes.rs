@@ -58,6 +58,7 @@ fn a_duration_binds_only_when_it_is_one_length_of_time() {
         ("5 minutes after lunch", "not one length"),
         ("5 minutes 10 minutes", "not one length"),
         ("1,5 hours", "not one length"),
+        ("half a second", "whole number of seconds"),
         ("2 months", "not one length"),
         ("5 minutes?", "not one length"),
         ("99999999999999999999999 weeks", "not one length"),

@@ -68,8 +68,9 @@ impl Server {
             (&Method::POST, ["dispatch"]) => gateway.relay_response(task.clone(), body),
             (&Method::POST, ["calls"]) => {
                 let NewCall { tool, arguments, key } = decode(&body)?;
+                let origin = super::mcp::origin(&head.headers).map_err(Fault::bad)?;
                 let arguments = arguments.clone().into_string().unwrap_or_else(|| arguments.into_text());
-                gateway.relay_call(task.clone(), (tool, arguments), key, None)
+                gateway.relay_call(task.clone(), (tool, arguments), key.or(origin.idempotency_key), None)
             }
             (&Method::POST, ["runs", run]) => self.resume(caller, &task, run, decode(&body)?)?,
             _ => return on_task(&task, (&head.method, operation), head.uri.query(), &body).await,

@@ -179,7 +179,7 @@ async fn read(body: Incoming) -> Result<Bytes, Rejection> {
     })
 }
 
-fn origin(headers: &HeaderMap) -> Result<Origin, RpcError> {
+pub(super) fn origin(headers: &HeaderMap) -> Result<Origin, RpcError> {
     let read = |name: HeaderName| {
         let Some(value) = headers.get(&name) else { return Ok(None) };
         let text = std::str::from_utf8(value.as_bytes()).ok().filter(|text| (1..=512).contains(&text.len()));

@@ -1,5 +1,6 @@
 """A contract in force."""
 
+import asyncio
 import json
 import os
 import weakref
@@ -11,6 +12,11 @@ from stipule._runner import Runner
 from stipule._task import Task
 from stipule._tool import Tool
 from stipule._types import Caller, Item, Pending
+
+
+def _close(native: _native.Gate, runner: Runner) -> None:
+    runner.abandon_lent()
+    native.close()
 
 
 class Gate:
@@ -45,7 +51,7 @@ class Gate:
         state = os.fspath(state) if state else os.environ.get("STIPULE_STATE")
         self._native = _native.Gate(path, text, json.dumps(definitions), state)
         self._runner = Runner(functions)
-        self._close = weakref.finalize(self, self._native.close)
+        self._close = weakref.finalize(self, _close, self._native, self._runner)
 
     def task(
         self, id: str | None = None, *, outcomes: Sequence[str] | None = None, caller: Caller | None = None
@@ -71,7 +77,22 @@ class Gate:
 
     def close(self) -> None:
         """Lets running writes finish, and stops the servers. This also happens at exit."""
+        if self._runner.running_here():
+            raise _native.GateError(
+                "a tool is still running on this event loop; use `async with` or `aclose`"
+            )
         self._close()
+
+    async def aclose(self) -> None:
+        """`close`, in an event loop."""
+        self._runner.abandon_lent()
+        await asyncio.to_thread(self._close)
+
+    async def __aenter__(self) -> "Gate":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
 
     def __enter__(self) -> "Gate":
         return self

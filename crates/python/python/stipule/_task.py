@@ -1,5 +1,6 @@
 """One conversation."""
 
+import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,11 +9,19 @@ from pydantic import BaseModel
 from pydantic_core import from_json
 from stipule import _native
 from stipule._native import Answer, Errand, Job
-from stipule._runner import Runner, next_step, report_error
+from stipule._runner import Runner, next_step, report_error, report_value
 from stipule._types import Claim, Export, Format, Json, Routing
 
 Arguments = Mapping[str, Any] | str | None
 Response = BaseModel | Mapping[str, Any] | str
+
+# What the SDKs' streaming and parsing helpers add to a response, and no API takes back.
+CALL_EXTRAS = {"index": True, "function": {"parsed_arguments"}}
+SDK_ONLY: Json = {
+    "choices": {"__all__": {"message": {"parsed": True, "tool_calls": {"__all__": CALL_EXTRAS}}}},
+    "output": {"__all__": {"parsed_arguments": True, "content": {"__all__": {"parsed"}}}},
+    "content": {"__all__": {"parsed_output"}},
+}
 
 
 @dataclass(frozen=True)
@@ -48,9 +57,12 @@ class Permit:
     earlier write. So finishing it may give another.
     """
 
-    __slots__ = ("_errand", "_job")
+    __slots__ = ("_errand", "_job", "_runner")
 
-    def __init__(self, job: Job, errand: Errand) -> None:
+    def __init__(self, runner: Runner, job: Job, errand: Errand) -> None:
+        if errand.must_finish:
+            runner.lent[errand] = threading.get_ident()
+        self._runner = runner
         self._job = job
         self._errand = errand
 
@@ -66,27 +78,27 @@ class Permit:
     def finish(self, result: object = None) -> "Permit | Answer":
         """Says how the run ended: with this value, or with this exception."""
         self._report(result)
-        return _step(self._job, self._job.next())
+        return _step(self._runner, self._job, self._job.next())
 
     async def afinish(self, result: object = None) -> "Permit | Answer":
         """`finish`, in an event loop."""
         self._report(result)
-        return _step(self._job, await next_step(self._job))
+        return _step(self._runner, self._job, await next_step(self._job))
 
     def _report(self, result: object) -> None:
         if isinstance(result, BaseException):
             report_error(self._errand, result)
         else:
-            self._errand.succeed(result)
+            report_value(self._errand, result)
 
 
-def _step(job: Job, step: Errand | Answer) -> Permit | Answer:
-    return Permit(job, step) if isinstance(step, Errand) else step
+def _step(runner: Runner, job: Job, step: Errand | Answer) -> Permit | Answer:
+    return Permit(runner, job, step) if isinstance(step, Errand) else step
 
 
 def _json_of(response: Response) -> Mapping[str, Any] | str:
     if isinstance(response, BaseModel):
-        return response.model_dump_json(by_alias=True, exclude_none=True, warnings=False)
+        return response.model_dump_json(by_alias=True, exclude_none=True, exclude=SDK_ONLY, warnings=False)
     return response
 
 
@@ -108,6 +120,11 @@ class Task:
     def outcome(self) -> str | None:
         """The outcome that it is working on."""
         return self._native.outcome()
+
+    @property
+    def functions(self) -> set[str]:
+        """The names of the gate's functions, hidden ones too."""
+        return set(self._runner.tools)
 
     def hear(self, message: str) -> None:
         """Tells it what the user said, for `from: user` and `said`."""
@@ -160,14 +177,14 @@ class Task:
     ) -> Permit | Answer:
         """Decides a call for you to run. The tools of MCP servers are run for you."""
         job = self._native.call(tool, arguments, key, format)
-        return _step(job, job.next())
+        return _step(self._runner, job, job.next())
 
     async def abegin(
         self, tool: str, arguments: Arguments = None, *, key: str | None = None, format: Format | None = None
     ) -> Permit | Answer:
         """`begin`, in an event loop."""
         job = self._native.call(tool, arguments, key, format)
-        return _step(job, await next_step(job))
+        return _step(self._runner, job, await next_step(job))
 
     def claims(self) -> list[Claim]:
         """What has been established and still holds, each with its receipt."""

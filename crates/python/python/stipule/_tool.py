@@ -2,8 +2,8 @@
 
 import inspect
 from collections.abc import Callable
-from functools import update_wrapper, wraps
-from typing import Any, Generic, ParamSpec, TypeVar, cast, overload
+from functools import partial, update_wrapper
+from typing import Any, Generic, ParamSpec, TypeVar, get_type_hints, overload
 
 from pydantic import TypeAdapter, ValidationError
 from stipule._errors import InvalidArgument
@@ -14,29 +14,32 @@ R = TypeVar("R")
 
 
 class Tool(Generic[P, R]):
-    """A sync or async function, with the definition that its type hints and docstring give it."""
+    """A sync or async function, with the definition that its type hints and docstring give it.
+
+    A method serves too, and so does a `functools.partial`, whose arguments the model neither sees nor sets.
+    """
 
     def __init__(
         self, function: Callable[P, R], *, name: str | None = None, description: str | None = None
     ) -> None:
-        update_wrapper(self, function)
+        inner: Any = function
+        self._fixed: set[str] = set()
+        while isinstance(inner, partial):
+            self._fixed |= inner.keywords.keys()
+            inner = inner.func
+        update_wrapper(self, inner, updated=())
         self.function = function
-        self.name = name or function.__name__
-        self.is_async = inspect.iscoroutinefunction(function)
-        for parameter in inspect.signature(function).parameters.values():
-            if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.VAR_POSITIONAL):
-                raise TypeError(f"{self.name}: a model cannot pass `{parameter}` by position")
+        self.name: str = name or getattr(inner, "__name__", type(inner).__name__)
+        description = description or inspect.getdoc(inner) or ""
+        inner = inner if inspect.isroutine(inner) else inner.__call__
+        self.is_async = inspect.iscoroutinefunction(inner)
 
-        # Converting and calling are kept apart, so that the function's own errors are never
-        # taken for the model's.
-        @wraps(function)
-        def collect(*_: object, **named: object) -> dict[str, object]:
-            return named
-
-        self._arguments: TypeAdapter[dict[str, Any]] = TypeAdapter(cast(Any, collect))
+        signature = inspect.signature(function, follow_wrapped=not isinstance(function, partial))
+        parameters = [one for one in signature.parameters.values() if one.name not in self._fixed]
+        self._arguments = _converter(self.name, parameters, inspect.unwrap(inner).__globals__)
         self.definition: Json = {
             "name": self.name,
-            "description": description or inspect.getdoc(function) or "",
+            "description": description,
             "inputSchema": self._arguments.json_schema(),
         }
 
@@ -51,8 +54,27 @@ class Tool(Generic[P, R]):
         except ValidationError as error:
             first = error.errors()[0]
             raise InvalidArgument(first["msg"], field=next(map(str, first["loc"]), None)) from None
+        if not self._fixed.isdisjoint(named):
+            raise InvalidArgument("is set for you; leave it out", field=min(self._fixed & named.keys()))
         function: Callable[..., object] = self.function
         return function(**named)
+
+
+def _converter(name: str, parameters: list[inspect.Parameter], namespace: Json) -> TypeAdapter[Json]:
+    """Converting is kept apart from calling, so that a function's errors are not taken for the model's."""
+    for one in parameters:
+        if one.name == "self":
+            raise TypeError(f"{name}: give the gate the method of an object, as `tools=[shop.{name}]`")
+        if one.kind in (one.POSITIONAL_ONLY, one.VAR_POSITIONAL):
+            raise TypeError(f"{name}: a model cannot pass `{one}` by position")
+
+    collect: Any = lambda **named: named  # noqa: E731
+    collect.__annotations__ = {
+        one.name: one.annotation for one in parameters if one.annotation is not one.empty
+    }
+    collect.__annotations__ = get_type_hints(collect, namespace, include_extras=True)
+    collect.__signature__ = inspect.Signature(parameters)
+    return TypeAdapter(collect)
 
 
 @overload

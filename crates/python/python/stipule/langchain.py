@@ -17,8 +17,14 @@ class Middleware(AgentMiddleware[Any, Any]):
     def __init__(self, task: Task) -> None:
         super().__init__()
         self._task = task
+        self._names = {tool["name"] for tool in task.export("anthropic")["tools"]} | task.functions
 
     def _with_offer(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        own = {getattr(tool, "name", None) for tool in request.tools}
+        if twins := own & self._names:
+            raise ValueError(
+                f"give {min(map(str, twins))} to the gate alone; the agent's own would not be checked"
+            )
         # LangChain picks the provider. Anthropic's schemas are those that every other takes too.
         offered = [
             {"name": tool["name"], "description": tool["description"], "input_schema": tool["input_schema"]}

@@ -21,13 +21,16 @@ impl Rewrites {
             return false;
         }
         let (alternatives, mut changed) = (shapes.alternatives(at), false);
+        let objects = alternatives.iter().filter(|plain| plain.is("object")).count();
         match value {
             Json::Object(members) => members.retain_mut(|(name, member)| {
                 let properties = alternatives.iter().flat_map(|plain| &plain.properties);
                 let declared: Vec<&Property> = properties
                     .filter(|property| self.dialect.property_name(&property.name) == *name)
                     .collect();
-                if self.nulls && matches!(member, Json::Null) && declared.iter().any(|one| !one.is_required) {
+                // A null that the tool takes may be all that tells one branch of a union from another.
+                let is_ours = |one: &&Property| !one.is_required && (!one.takes_null || objects == 1);
+                if self.nulls && matches!(member, Json::Null) && declared.iter().any(is_ours) {
                     changed = true;
                     return false;
                 }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use stipule_json::Json;
 
 use crate::graph::{Applied, Graph, NodeId, OtherNames};
+use crate::nearest_branch::literals;
 use crate::{Schema, Strictness};
 
 /// Unions beside unions multiply. Past this many shapes, the rest take any value.
@@ -181,13 +182,15 @@ impl Shapes {
             let distinct: IndexMap<_, _> =
                 declared.iter().map(|one| (one.slot.shape, one.slot.clone())).collect();
             let mut slots: Vec<Slot> = distinct.into_values().collect();
-            let slot = if slots.len() > 1 {
+            let mut slot = if slots.len() > 1 {
                 self.all.push(Shape { path: name.to_owned(), body: Body::Union(slots) });
                 Slot { shape: self.all.len() - 1, description: None, default: None }
             } else {
                 slots.pop()?
             };
             let is_required = declared.iter().filter(|one| one.is_required).count() == branches.len();
+            // Where a branch requires it, leaving it out is not the same as its default.
+            slot.default.take_if(|_| !is_required && declared.iter().any(|one| one.is_required));
             let takes_null = declared.iter().any(|one| one.takes_null);
             Some(Property { name: name.to_owned(), slot, is_required, takes_null })
         });
@@ -390,11 +393,15 @@ impl<'g> Builder<'g> {
         for &name in &names {
             let mut heads = Vec::new();
             nodes().for_each(|node| node.member(name, |id| heads.push(id)));
+            let is_defaulted_tag = heads.iter().any(|&id| {
+                graph.default_of(id).is_some() && literals(graph, id).is_some_and(|values| values.len() == 1)
+            });
             plain.properties.extend(self.slot(Recipe::default(), &heads, &below(name)).map(|slot| {
                 Property {
                     name: name.to_owned(),
                     slot,
-                    is_required: required.contains(name),
+                    // A tag that has its one value as its default is always right to send, and servers choose a branch by it.
+                    is_required: required.contains(name) || is_defaulted_tag,
                     takes_null: heads.iter().all(|&id| graph.accepts(id, &Json::Null)),
                 }
             }));

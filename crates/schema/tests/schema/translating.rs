@@ -62,6 +62,25 @@ fn a_null_that_clears_a_field_is_never_forced_on_the_model() {
 }
 
 #[test]
+fn what_tells_branches_apart_survives() {
+    let clearable = json!({"type": ["string", "null"], "default": null});
+    let branch = |name: &str| json!({"type": "object", "properties": {"kind": {"const": name, "default": name}, name: clearable}});
+    let strict = object(json!({"u": {"anyOf": [branch("email"), branch("phone")]}}), &["u"])
+        .translate(Dialect::OpenAi)
+        .strict
+        .unwrap();
+    assert_eq!(strict.schema["properties"]["u"]["anyOf"][0]["properties"]["kind"]["type"], "string");
+    let arguments = json!({"u": {"kind": "phone", "phone": null}});
+    assert_eq!(restored(&strict, &arguments), arguments);
+
+    let needs_it = json!({"properties": {"v": clearable}, "required": ["v"]});
+    let root = compile(
+        json!({"type": "object", "oneOf": [needs_it, {"properties": {"w": {"type": "string"}}, "required": ["w"]}]}),
+    );
+    assert_eq!(obstacle(&root, Dialect::OpenAi), "v not strict: null and leaving it out may differ");
+}
+
+#[test]
 fn what_a_dialect_cannot_say_is_described_and_reported() {
     let schema = object(
         json!({"n": {"type": "integer", "maximum": 5, "description": "Rows."}, "s": {"type": "string", "pattern": "^(?!x)"}}),

@@ -203,10 +203,21 @@ impl Exports {
     }
 
     fn with_shown_names(&self, text: String) -> String {
-        let mut names: Vec<_> = self.renamed.iter().filter(|(_, own)| text.contains(*own)).collect();
+        let mut names: Vec<_> =
+            self.renamed.iter().filter(|(_, own)| !own.is_empty() && text.contains(*own)).collect();
         // One name may be the start of another.
         names.sort_by_key(|(_, own)| std::cmp::Reverse(own.len()));
-        names.into_iter().fold(text.clone(), |text, (shown, own)| text.replace(own, shown))
+        let (mut reworded, mut rest) = (String::new(), text.chars());
+        while !names.is_empty() && !rest.as_str().is_empty() {
+            match names
+                .iter()
+                .find_map(|(shown, own)| Some((shown, rest.as_str().strip_prefix(own.as_str())?)))
+            {
+                Some((shown, after)) => (reworded, rest) = (reworded + shown, after.chars()),
+                None => reworded.extend(rest.next()),
+            }
+        }
+        reworded + rest.as_str()
     }
 }
 

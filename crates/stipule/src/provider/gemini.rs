@@ -8,6 +8,11 @@ use crate::Answer;
 
 pub(super) struct Gemini;
 
+/// The API takes either spelling, and the Python SDK's dumps have the second.
+fn call_key(item: &Object) -> &'static str {
+    if item.get("functionCall").is_some() { "functionCall" } else { "function_call" }
+}
+
 impl Wire for Gemini {
     fn definition(&self, Declaration { name, description, schema, .. }: &Declaration<'_>) -> Value {
         json!({"name": name, "description": description, "parametersJsonSchema": schema})
@@ -31,7 +36,7 @@ impl Wire for Gemini {
             ))));
         };
         let candidate = candidates.first().and_then(Raw::as_object).unwrap_or_default();
-        let reason = string(&candidate, "finishReason");
+        let reason = string(&candidate, "finishReason").or_else(|| string(&candidate, "finish_reason"));
         let is_cut_off = reason.as_deref().is_some_and(|reason| reason != "STOP");
         let message = candidate.object("content").unwrap_or_default();
         let items = list(&message, "parts").unwrap_or_default();
@@ -44,13 +49,13 @@ impl Wire for Gemini {
     }
 
     fn call(&self, item: &Object) -> Option<WireCall> {
-        let call = item.object("functionCall")?;
+        let call = item.object(call_key(item))?;
         let arguments = call.get("args").cloned().unwrap_or(Raw::EMPTY_OBJECT).into_text();
         Some(WireCall { id: string(&call, "id"), name: string(&call, "name").unwrap_or_default(), arguments })
     }
 
     fn amend(&self, item: &mut Object, call: &WireCall) {
-        item.edit("functionCall", |inner| {
+        item.edit(call_key(item), |inner| {
             call.id.iter().for_each(|id| inner.set("id", &**id));
             inner.set("args", Raw::stored(call.arguments.to_string()));
         });

@@ -6,6 +6,8 @@ use stipule_json::{Object, Raw, Text};
 use super::{Format, Output, WireCall};
 use crate::Answer;
 
+const MAX_ITEMS: usize = 1_000;
+
 /// Why a response cannot be dispatched.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ResponseError {
@@ -15,6 +17,9 @@ pub enum ResponseError {
     /// The model wrote nothing, for the reason that its provider gave.
     #[error("the response holds no message ({})", .0.as_deref().unwrap_or("no reason is given"))]
     Empty(Option<String>),
+    /// It has more parts than any model writes in one turn.
+    #[error("the response has more than {MAX_ITEMS} calls or other parts")]
+    TooLong,
 }
 
 /// What came of one response.
@@ -73,6 +78,9 @@ impl Response {
         let read = |format: Format| Some((format, format.wire().output(&response)?));
         let (format, output) = Format::ALL.into_iter().find_map(read).ok_or(ResponseError::Unrecognized)?;
         let (wire, mut output) = (format.wire(), output?);
+        if output.items.len() > MAX_ITEMS {
+            return Err(ResponseError::TooLong);
+        }
 
         let (mut calls, mut seen, mut ids) = (Vec::new(), HashSet::default(), HashSet::default());
         let mut items_left = output.items.len();

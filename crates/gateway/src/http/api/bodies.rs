@@ -69,7 +69,7 @@ pub struct NewCall {
     #[serde(default)]
     #[schemars(with = "Value")]
     pub arguments: Raw,
-    /// An idempotency key.
+    /// An idempotency key. Default: the `Idempotency-Key` header.
     pub key: Option<String>,
 }
 
