@@ -38,6 +38,7 @@ def state(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPa
     """A fresh state folder for the processes that one test starts."""
     folder = tmp_path_factory.mktemp("state")
     monkeypatch.setenv("STIPULE_STATE", str(folder))
+    monkeypatch.setenv("STIPULE_LOGINS", str(folder / "logins"))
     return folder
 
 

@@ -1,8 +1,10 @@
-"""The official conformance suite, through `stipule serve`, before the server in fixture/."""
+"""The official conformance suite: as the client of `stipule serve`, and as the server of `stipule run`."""
 
 import json
 import re
+import shlex
 import subprocess
+import sys
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
@@ -21,14 +23,14 @@ UNSCORED = {
 }
 
 
-def scored_scenarios(revision: str) -> list[str]:
+def scored_scenarios(revision: str, side: str) -> list[str]:
     requirements = (REQUIREMENTS / f"{revision}.yaml").read_text()
-    section = requirements.partition("\nserver:\n")[2].partition("\nclient:\n")[0]
+    section = re.split(r"^\w", requirements.partition(f"\n{side}:\n")[2], flags=re.MULTILINE)[0]
     return re.findall(r"^  - (\S+)", section, re.MULTILINE)
 
 
 def checks_of(scenario: str, results: Path) -> list[Json]:
-    [report] = results.glob(f"server-{scenario}-[0-9][0-9][0-9][0-9]-*/checks.json")
+    [report] = results.glob(f"{scenario}-[0-9][0-9][0-9][0-9]-*/checks.json")
     return [check for check in json.loads(report.read_text()) if check["status"] != "INFO"]
 
 
@@ -56,10 +58,12 @@ def test_every_scored_scenario_passes(
         with connect(f"python-{suite_era}", url) as client:
             assert text_of(client.call("era")) == server_era
 
-    scored = scored_scenarios(revision)
+    scored = scored_scenarios(revision, "server")
     assert len(scored) == SCORED_COUNT[suite_era]
     # Stricter than the exit status, which lets warnings and skipped checks by.
-    reports = {scenario: checks_of(scenario, results) for scenario in scored + UNSCORED[suite_era]}
+    reports = {
+        scenario: checks_of(f"server-{scenario}", results) for scenario in scored + UNSCORED[suite_era]
+    }
     faults = [
         f"{scenario}: {check['id']}: {check['status']}: {check.get('errorMessage')}"
         for scenario, checks in reports.items()
@@ -70,3 +74,33 @@ def test_every_scored_scenario_passes(
     assert all(reports.values())
     assert suite.returncode == 0, suite.stdout
     counts[f"scored scenarios passed: {revision} before a {server_era} server on {transport}"] = len(scored)
+
+
+@pytest.mark.parametrize(
+    ("revision", "scenario"),
+    [
+        (revision, scenario)
+        for revision in REVISIONS.values()
+        for scenario in scored_scenarios(revision, "client")
+    ],
+)
+def test_a_scored_client_scenario_passes(
+    stipule: Path, tmp_path: Path, revision: str, scenario: str, counts: Counter[str]
+) -> None:
+    client = shlex.join([sys.executable, str(CHECKS / "conformance_client.py"), str(stipule)])
+    options = [
+        "--command",
+        client,
+        "--scenario",
+        scenario,
+        "--spec-version",
+        revision,
+        "--output-dir",
+        str(tmp_path),
+    ]
+    suite = subprocess.run(["conformance", "client", *options], capture_output=True, text=True, timeout=120)
+    statuses = Counter(check["status"] for check in checks_of(scenario, tmp_path))
+    told = suite.stdout + suite.stderr
+    assert statuses["SUCCESS"], told
+    assert (statuses["FAILURE"], statuses["WARNING"], suite.returncode) == (0, 0, 0), told
+    counts[f"scored client scenarios passed: {revision}"] += 1

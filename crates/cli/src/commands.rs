@@ -1,33 +1,39 @@
 mod call;
 mod check;
+mod console;
 mod demo;
 mod diff;
 mod export;
-mod gateway;
 mod init;
 mod lab;
 mod lock;
 mod log;
+mod login;
 mod operate;
 mod replay;
 mod route;
+mod run;
+mod serve;
 mod test;
 
+use std::io::Write;
+
 use anyhow::Result;
+use clap::CommandFactory;
 use stipule::Decided;
 use stipule_core::contract::Document;
 use stipule_core::contract::file::File;
 use tokio::runtime::{Builder, Runtime};
 
-use crate::Report;
 use crate::options::Options;
+use crate::{Cli, Report};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Be the gateway on stdio, for one client
-    Run(gateway::Run),
+    Run(run::Run),
     /// Be the gateway on Streamable HTTP, at /mcp
-    Serve(gateway::Serve),
+    Serve(serve::Serve),
     /// Make one call through the gate
     Call(call::Call),
     /// Show the same bad calls with and without the gate
@@ -58,6 +64,12 @@ pub enum Command {
     Resolve(operate::Resolve),
     /// Print the journal
     Log(log::Log),
+    /// Show the queue, refusals, tasks and the contract in a browser
+    Console(console::Console),
+    /// Log in to a server that uses OAuth
+    Login(login::Login),
+    /// Forget a server's login
+    Logout(login::Server),
     /// Measure what a tool's words, or its contract, do to a model
     #[command(subcommand)]
     Lab(lab::Lab),
@@ -66,6 +78,8 @@ pub enum Command {
         #[arg(value_parser = ["contract", "tests", "experiment", "openapi"], default_value = "contract")]
         format: String,
     },
+    /// Print a script that completes commands in a shell
+    Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
     DemoServer,
 }
@@ -114,6 +128,14 @@ impl Command {
             Self::Deny(decide) => decide.run(options, Decided::Denied).await,
             Self::Resolve(resolve) => resolve.run(options).await,
             Self::Log(log) => log.run(options).await,
+            Self::Console(console) => console.run(options).await,
+            Self::Login(login) => login.run(options).await,
+            Self::Logout(server) => server.log_out(options).await,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "stipule", &mut script);
+                Ok(std::io::stdout().write_all(&script).map(|()| Report::Clean)?)
+            }
         }
     }
 }

@@ -1,7 +1,9 @@
 //! The `stipule` command: arguments, files and printing. It decides nothing about a call.
 
 mod commands;
+mod gateway;
 mod options;
+mod signals;
 mod terminal;
 
 use std::io::ErrorKind;

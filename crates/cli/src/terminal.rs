@@ -1,11 +1,11 @@
 //! Printing. Text from a model, a server or a file never gets to steer the terminal.
 
-use std::fmt;
 use std::io::{self, BufWriter, Write};
 
 use anstream::AutoStream;
 use clap::builder::styling::AnsiColor;
 pub use clap::builder::styling::Style;
+pub use stipule::view::{inert, inert_lines};
 use stipule::{Diagnostics, Status};
 use stipule_gateway::StartError;
 use tracing::level_filters::LevelFilter;
@@ -39,40 +39,6 @@ pub fn style_of(status: Status) -> Style {
     if status.is_error() { RED } else { GREEN }
 }
 
-/// Someone else's text, with its control and direction characters spelt out.
-pub struct Inert<T> {
-    text: T,
-    indent: Option<usize>,
-}
-
-/// On one line.
-pub fn inert<T: fmt::Display>(text: T) -> Inert<T> {
-    Inert { text, indent: None }
-}
-
-/// Keeping its line breaks, with each later line indented.
-pub fn inert_lines<T: fmt::Display>(text: T, indent: usize) -> Inert<T> {
-    Inert { text, indent: Some(indent) }
-}
-
-impl<T: fmt::Display> fmt::Display for Inert<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut shown = String::new();
-        for letter in self.text.to_string().chars() {
-            match (letter, self.indent) {
-                ('\n', Some(indent)) => shown.extend(["\n", &" ".repeat(indent)]),
-                ('\t', Some(_)) => shown.push(letter),
-                ('\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}', _) => {
-                    shown.extend(letter.escape_unicode())
-                }
-                _ if letter.is_control() => shown.extend(letter.escape_debug()),
-                _ => shown.push(letter),
-            }
-        }
-        f.pad(&shown)
-    }
-}
-
 /// Logs to standard error from a thread of its own, which drops lines rather than hold up a call.
 pub fn start_log(is_gateway: bool) -> WorkerGuard {
     let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(2048).finish(io::stderr());
@@ -86,12 +52,16 @@ pub fn start_log(is_gateway: bool) -> WorkerGuard {
     guard
 }
 
-pub fn report_error(error: &anyhow::Error) {
-    let mistakes = match error.downcast_ref::<StartError>() {
+/// The mistakes in a contract, if they are what `error` is.
+pub fn mistakes_in(error: &anyhow::Error) -> Option<&Diagnostics> {
+    match error.downcast_ref::<StartError>() {
         Some(StartError::Contract(mistakes)) => Some(mistakes),
-        _ => error.downcast_ref::<Diagnostics>(),
-    };
-    match mistakes {
+        _ => error.downcast_ref(),
+    }
+}
+
+pub fn report_error(error: &anyhow::Error) {
+    match mistakes_in(error) {
         Some(mistakes) => anstream::eprintln!("{}", mistakes.render(true)),
         None => anstream::eprintln!("{RED}error{RED:#}: {}", inert_lines(format_args!("{error:#}"), 2)),
     }
@@ -100,15 +70,4 @@ pub fn report_error(error: &anyhow::Error) {
 /// `count` and `noun`, which takes an `s` unless there is one.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn escapes_are_shown_and_not_obeyed() {
-        assert_eq!(inert("a\x1b[2J\r\nb\u{202e}").to_string(), r"a\u{1b}[2J\r\nb\u{202e}");
-        assert_eq!(inert_lines("a\nb", 2).to_string(), "a\n  b");
-    }
 }

@@ -22,6 +22,9 @@ use crate::{Caller, Contract, Definition, RuleId, Stage, Status, Time, Verdict};
 /// The outcome that every contract has: nothing but reads, for ever.
 pub const READ_ONLY: &str = "read_only";
 
+/// The tool that `feedback: true` adds.
+const FEEDBACK_TOOL: &str = "report_tool_problem";
+
 /// What one server offers.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ServerTools {
@@ -134,9 +137,14 @@ impl Catalog {
         self.plans.get(name)
     }
 
+    /// The plan that a call by this name would follow, be it the tool's name or an old one.
+    pub fn resolve(&self, name: &str) -> Option<&Arc<Plan>> {
+        self.plan(name).or_else(|| self.plan(&self.old_name(name)?.new))
+    }
+
     /// The position of the server that a call by this name would go to.
     pub fn server_of(&self, name: &str) -> Option<usize> {
-        self.plan(name).or_else(|| self.plan(&self.old_name(name)?.new)).map(|plan| plan.server())
+        self.resolve(name).map(|plan| plan.server())
     }
 
     /// The tools that cannot be served.

@@ -9,6 +9,7 @@ mod bind;
 mod claims;
 mod dry_run;
 mod evidence;
+mod feedback;
 mod provenance;
 mod reconcile;
 
@@ -234,6 +235,9 @@ impl Call {
     pub fn dispatch(&self, txn: &mut Txn<'_>, force: Force) -> Decision {
         let (dispatch, outcome) = Dispatch::run(self, txn, force);
         let verdict = match outcome {
+            Ok(()) if self.plan.is_feedback() && force == Force::Contract => {
+                return Decision::Answer(self.take_report(txn));
+            }
             Ok(()) => return Decision::Run(dispatch.finish()),
             Err(_) if txn.is_rehearsal() => return Decision::Wait,
             Err(Stop::Wait | Stop::Again) => return Decision::Wait,

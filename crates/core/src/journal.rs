@@ -1,4 +1,4 @@
-//! What the owner of a tool is told. Only a [`Recording`] holds the value of an argument.
+//! What the owner of a tool is told. Only a [`Recording`] and a model's report hold the value of an argument.
 
 use serde::{Deserialize, Serialize};
 use stipule_json::Raw;
@@ -32,6 +32,12 @@ pub enum Event {
     LateAnswer,
     /// A server's tool no longer matches the lock.
     Drift,
+    /// A model reported a problem with a tool, under `feedback: true`.
+    Reported,
+    /// A changed contract was put in force.
+    Reloaded,
+    /// A changed contract was found broken, and the old one stays.
+    ReloadFailed,
     /// How many calls of a tool succeeded since its last count.
     Count,
     /// A whole call, or a user's message, under `record: true`.

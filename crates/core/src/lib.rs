@@ -5,6 +5,7 @@
 //! that needs stored state is a plain function of a [`Txn`](state::Txn), which a driver fills from
 //! the store, runs and commits.
 
+pub mod access;
 mod answer;
 mod caller;
 mod catalog;

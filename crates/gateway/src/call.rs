@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::pin::pin;
 use std::sync::Arc;
 
-use stipule::{Answer, Outcome, Permit, Status, Step, Task, ToolResult, UnknownTool};
+use stipule::{Answer, Outcome, Permit, Stage, Status, Step, Task, ToolResult, UnknownTool};
 use stipule_json::{Object, Raw};
 use stipule_mcp::{Client, Failure, Peer, Reply, Request, Revision, RpcError, code, headers};
 
@@ -12,6 +12,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::consent::{Consent, Consents};
 use crate::gateway::{Gateway, Origin, StartError};
+use crate::telemetry;
 
 /// Where clients put the id of a conversation, the surest first. Each is a path into `_meta`.
 const CONVERSATION_IDS: [(&str, Option<&str>); 5] = [
@@ -45,6 +46,7 @@ impl Gateway {
         let send = |permit: &Permit| {
             let mut request = Request::new("tools/call", Object::new().with("arguments", Raw::EMPTY_OBJECT));
             self.address(permit, &mut request);
+            telemetry::pass_on(&opentelemetry::Context::current(), &mut request.meta);
             let (gateway, server) = (Arc::clone(self), permit.plan().server());
             async move {
                 match gateway.send(server, &request, None).await {
@@ -78,27 +80,31 @@ impl Gateway {
             identifier(&request.meta, "stipule/idempotency-key")?.or_else(|| origin.idempotency_key.clone());
         let call = stipule::Request { tool: &name, arguments: arguments.into_text(), key: key.as_deref() };
 
+        let observation = self.observe(&name, &mut request.meta, origin.trace.as_ref());
         let mut consents = Consents::take_from(&mut request.params);
-        loop {
+        let answer = loop {
             let step = match task.begin(&call).await {
                 Ok(step) => step,
-                Err(_) => {
-                    Box::pin(self.begin_afresh(&task, &call)).await.map_err(RpcError::invalid_params)?
-                }
+                Err(_) => Box::pin(self.begin_afresh(&task, &call)).await.map_err(|unknown| {
+                    observation.end(Status::NotFound, Stage::Selection);
+                    RpcError::invalid_params(unknown)
+                })?,
             };
             let answer = match self.drive(step, request, peer).await {
                 Ok(answer) => answer,
-                Err(original) => return original,
+                Err(original) => {
+                    return original.inspect_err(|_| observation.end(Status::ToolError, Stage::Result));
+                }
             };
-            match Consent::for_answer(self, &answer, peer) {
-                Some(consent) => match Box::pin(consent.obtain(self, &task, &mut consents, request)).await {
-                    Ok(true) => {}
-                    Ok(false) => return Ok(answer.result.0),
-                    Err(input_required) => return Ok(input_required),
-                },
-                None => return Ok(answer.result.0),
+            let Some(consent) = Consent::for_answer(self, &answer, peer) else { break answer };
+            match Box::pin(consent.obtain(self, &task, &mut consents, request)).await {
+                Ok(true) => {}
+                Ok(false) => break answer,
+                Err(input_required) => return Ok(input_required),
             }
-        }
+        };
+        observation.end(answer.status(), answer.stage());
+        Ok(answer.result.0)
     }
 
     /// The tool may be newer than the list.
@@ -110,7 +116,7 @@ impl Gateway {
         let before = self.gate.catalog();
         self.refetch().await;
         if Arc::ptr_eq(&before, &self.gate.catalog()) {
-            Err(before.unknown(call.tool, &self.caller, self.gate.now()))
+            Err(before.unknown(call.tool, task.caller(), self.gate.now()))
         } else {
             task.begin(call).await
         }
@@ -124,9 +130,11 @@ impl Gateway {
             })
         };
         let name = identifier(meta, "stipule/task")?.or_else(|| origin.task.clone()).or_else(conversation);
-        Ok(name.map_or(Cow::Borrowed(&self.unnamed_task), |name| {
-            Cow::Owned(self.task_named(&self.caller, name))
-        }))
+        Ok(match (name, self.caller(origin)) {
+            (Some(name), caller) => Cow::Owned(self.task_named(caller, name)),
+            (None, caller) if caller == self.unnamed_task.caller() => Cow::Borrowed(&self.unnamed_task),
+            (None, caller) => Cow::Owned(self.gate.task(Arc::clone(caller), self.unnamed_task.id().clone())),
+        })
     }
 
     /// Runs permits until there is an answer, or a reply of the server's that must pass as it is.
@@ -266,6 +274,7 @@ fn read_failure(failure: Failure) -> Outcome {
         Failure::Lost(reason) => return Outcome::Lost(reason.clone()),
         Failure::Unreachable { retry_after, .. } => (Status::Unavailable, Some(*retry_after)),
         Failure::Stale => (Status::Unavailable, None),
+        Failure::Unauthorized(_) => (Status::PermissionDenied, None),
         Failure::Rejected { status, retry_after } => match status.as_u16() {
             429 => (Status::RateLimited, *retry_after),
             401 | 403 => (Status::PermissionDenied, None),

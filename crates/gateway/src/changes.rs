@@ -79,12 +79,12 @@ fn marked(mut notification: Notification, subscription: Option<&Raw>) -> Notific
 
 impl Gateway {
     /// `subscriptions/listen`, which ends only when the client ends it.
-    pub(crate) async fn listen(self: &Arc<Self>, id: &Raw, request: &Request, peer: &Peer) -> Reply {
+    pub(crate) async fn listen(self: Arc<Self>, id: &Raw, request: &Request, peer: &Peer) -> Reply {
         let wanted = request
             .params
             .object("notifications")
             .ok_or_else(|| RpcError::invalid_params("`notifications` must be an object"))?;
-        let (greeting, changes) = (self.greeting().await?, self.changes.subscribe());
+        let (greeting, changes) = (self.greeting().await?, self.lasting.changes.subscribe());
         let (mut interests, mut granted) = (Interests::default(), Object::new());
         for (_, key, method) in LISTS
             .into_iter()
@@ -107,6 +107,8 @@ impl Gateway {
             Object::new().with("notifications", granted),
         );
         peer.notify(marked(acknowledged, Some(id)));
+        // It may outlast this contract and its servers.
+        drop(self);
         interests.relay(changes, peer, Some(id)).await
     }
 }

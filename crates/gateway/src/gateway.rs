@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use stipule::{Caller, Diagnostics, Gate, Task, TaskId};
+use stipule::{Caller, Diagnostics, Gate, ServerTools, Task, TaskId};
 use stipule_json::{Object, Raw};
 use stipule_mcp::{
     Audience, Client, Era, Location, LogLevel, Notification, Peer, Reply, Request, Revision, RpcError,
@@ -10,9 +10,11 @@ use stipule_mcp::{
 };
 use tokio::sync::{broadcast, watch};
 use tokio::time::timeout;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::front::Parking;
 use crate::routing::Routes;
+use crate::telemetry::Telemetry;
 use crate::tools::Tools;
 
 /// How long the other servers are kept waiting for one that is slow to start. It joins when it is ready.
@@ -54,12 +56,46 @@ pub enum StartError {
     /// Not one server came up.
     #[error("no server could be started:\n{0}")]
     NoServer(String),
+    /// A changed contract has a server, by this name, that did not come up.
+    #[error("server `{0}` could not be started: {1}")]
+    NewServer(String, String),
+    /// A changed contract's servers took too long.
+    #[error("the servers did not list their tools within {0:?}")]
+    Slow(Duration),
 }
 
 pub(crate) struct Server {
     pub name: String,
     pub prefix: String,
-    pub upstream: Option<Arc<Upstream>>,
+    running: Option<Arc<Running>>,
+}
+
+/// A server that is stopped when no gateway has it any more.
+struct Running {
+    upstream: Arc<Upstream>,
+    started_as: (Location, Option<Era>),
+    _stops: DropGuard,
+}
+
+impl Server {
+    pub fn upstream(&self) -> Option<&Arc<Upstream>> {
+        self.running.as_ref().map(|running| &running.upstream)
+    }
+}
+
+/// What a gateway hands on to the one that takes its place.
+pub(crate) struct Lasting {
+    pub parking: Parking,
+    pub changes: broadcast::Sender<Notification>,
+    pub telemetry: Telemetry,
+    audience: watch::Sender<Option<Audience>>,
+}
+
+impl Default for Lasting {
+    fn default() -> Self {
+        let (changes, audience) = (broadcast::Sender::new(1024), watch::Sender::new(None));
+        Self { parking: Parking::default(), changes, telemetry: Telemetry::default(), audience }
+    }
 }
 
 /// Several servers, served as one through a gate.
@@ -68,17 +104,26 @@ pub struct Gateway {
     pub(crate) servers: Vec<Server>,
     pub(crate) tools: Tools,
     pub(crate) routes: Routes,
-    pub(crate) parking: Parking,
-    pub(crate) changes: broadcast::Sender<Notification>,
     pub(crate) approve_in_client: bool,
-    pub(crate) caller: Arc<Caller>,
     pub(crate) unnamed_task: Task,
-    audience: watch::Sender<Option<Audience>>,
+    pub(crate) lasting: Arc<Lasting>,
+    /// Cancelled once it takes no new requests.
+    pub(crate) retired: CancellationToken,
+}
+
+impl Drop for Gateway {
+    fn drop(&mut self) {
+        let gate = self.gate.clone();
+        stipule_mcp::spawn_from_drop(async move { gate.flush().await });
+    }
 }
 
 /// What a request's transport says about it.
 #[derive(Clone, Default)]
 pub(crate) struct Origin {
+    /// Who it is from, where there may be several.
+    pub caller: Option<Arc<Caller>>,
+    pub trace: Option<opentelemetry::Context>,
     pub task: Option<String>,
     pub idempotency_key: Option<String>,
     /// Whether `Mcp-Param-*` headers must mirror the arguments.
@@ -88,40 +133,76 @@ pub(crate) struct Origin {
 impl Gateway {
     /// Starts the servers. They are greeted once a transport knows who the client is.
     pub fn start(settings: Settings) -> Arc<Self> {
+        Self::start_after(settings, None)
+    }
+
+    /// The same, keeping the servers of `earlier` that have not changed, and what they last listed.
+    pub(crate) fn start_after(settings: Settings, earlier: Option<&Self>) -> Arc<Self> {
         let Settings { gate, servers: specs, approve_in_client, unnamed_task } = settings;
-        let audience = watch::Sender::new(None);
+        let lasting = earlier.map(|earlier| Arc::clone(&earlier.lasting)).unwrap_or_default();
         let contract = Arc::clone(gate.catalog().contract());
-        let servers = specs.iter().cloned().map(|ServerSpec { name, location, era, .. }| Server {
-            prefix: contract.file.servers.get(&name).map(|entry| entry.prefix.clone()).unwrap_or_default(),
-            upstream: location
-                .map(|location| Upstream::start(name.clone(), location, era, audience.subscribe())),
-            name,
-        });
-        let caller = Arc::new(Caller::default());
+        let known: Vec<_> =
+            earlier.iter().flat_map(|earlier| earlier.servers.iter().zip(earlier.server_tools())).collect();
+        let start = |ServerSpec { name, location, era, definitions }| {
+            let started_as = location.map(|location| (location, era));
+            let is_same = |server: &Server| {
+                server.name == name
+                    && server
+                        .running
+                        .as_ref()
+                        .is_some_and(|running| Some(&running.started_as) == started_as.as_ref())
+            };
+            let (running, tools) = match (known.iter().find(|(server, _)| is_same(server)), started_as) {
+                (Some((server, listed)), _) => (server.running.clone(), listed.tools.clone()),
+                (None, Some(started_as)) => {
+                    let upstream = Upstream::start(
+                        name.clone(),
+                        started_as.0.clone(),
+                        era,
+                        lasting.audience.subscribe(),
+                    );
+                    (Some(Arc::new(Running { _stops: upstream.stop_on_drop(), upstream, started_as })), None)
+                }
+                (None, None) => (None, definitions),
+            };
+            let prefix =
+                contract.file.servers.get(&name).map(|entry| entry.prefix.clone()).unwrap_or_default();
+            (Server { name: name.clone(), prefix, running }, ServerTools { name, tools })
+        };
+        let (servers, lists) = specs.into_iter().map(start).unzip();
         let gateway = Arc::new(Self {
-            servers: servers.collect(),
-            tools: Tools::new(specs),
+            servers,
+            tools: Tools::new(lists),
             routes: Routes::default(),
-            parking: Parking::default(),
-            changes: broadcast::Sender::new(1024),
-            unnamed_task: gate.task(Arc::clone(&caller), unnamed_task),
+            unnamed_task: gate.task(Caller::default(), unnamed_task),
             gate,
             approve_in_client,
-            caller,
-            audience,
+            lasting,
+            retired: CancellationToken::new(),
         });
         gateway.follow_servers();
         gateway
     }
 
+    /// Whether it has this very server running.
+    pub(crate) fn has(&self, server: &Server) -> bool {
+        self.upstreams().any(|(_, own)| server.upstream().is_some_and(|upstream| Arc::ptr_eq(own, upstream)))
+    }
+
+    pub(crate) fn caller<'a>(&'a self, origin: &'a Origin) -> &'a Arc<Caller> {
+        origin.caller.as_ref().unwrap_or(self.unnamed_task.caller())
+    }
+
     /// Says whom the servers will serve, unless that is settled already, and gives what is settled.
     pub(crate) fn introduce(&self, audience: Audience) -> Audience {
-        self.audience.send_if_modified(|known| known.is_none() && known.replace(audience.clone()).is_none());
-        self.audience.borrow().clone().unwrap_or(audience)
+        self.lasting
+            .audience
+            .send_if_modified(|known| known.is_none() && known.replace(audience.clone()).is_none());
+        self.lasting.audience.borrow().clone().unwrap_or(audience)
     }
 
     pub(crate) async fn introduced(&self) {
-        let _ = self.audience.subscribe().wait_for(Option::is_some).await;
+        let _ = self.lasting.audience.subscribe().wait_for(Option::is_some).await;
     }
 
     /// Greets the servers, if no client has caused that yet, and waits for their tools.
@@ -158,11 +239,11 @@ impl Gateway {
     }
 
     pub(crate) fn upstreams(&self) -> impl Iterator<Item = (&Server, &Arc<Upstream>)> {
-        self.servers.iter().filter_map(|server| Some((server, server.upstream.as_ref()?)))
+        self.servers.iter().filter_map(|server| Some((server, server.upstream()?)))
     }
 
     pub(crate) fn upstream(&self, index: usize) -> Option<&Arc<Upstream>> {
-        self.servers.get(index)?.upstream.as_ref()
+        self.servers.get(index)?.upstream()
     }
 
     /// Whether one of its servers runs this tool, rather than only defining it.
@@ -179,7 +260,7 @@ impl Gateway {
     /// The server, if there is only one. Everything that is not about tools then passes straight through.
     pub(crate) fn only_upstream(&self) -> Option<&Arc<Upstream>> {
         match &*self.servers {
-            [server] if server.prefix.is_empty() => server.upstream.as_ref(),
+            [server] if server.prefix.is_empty() => server.upstream(),
             _ => None,
         }
     }
@@ -193,7 +274,7 @@ impl Gateway {
     ) -> Reply {
         match &*request.method {
             "tools/call" => self.call_tool(request, origin, peer).await,
-            "tools/list" => Box::pin(self.list_tools(request)).await,
+            "tools/list" => Box::pin(self.list_tools(request, self.caller(origin))).await,
             // A lenient server might run `Tools/Call`, and a task's result would arrive unchecked.
             method
                 if ["tools/", "tasks/"]

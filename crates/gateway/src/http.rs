@@ -1,131 +1,141 @@
-//! The gateway on HTTP: MCP at `/mcp`, and the API at `/v1`.
+//! The gateway on HTTP: MCP at `/mcp`, the API at `/v1`, the console, and what monitors ask.
 
 mod api;
-
-mod guard;
+mod console;
+mod door;
+mod health;
+mod listener;
 mod mcp;
+mod operate;
 mod respond;
 mod rest;
 mod sessions;
 
-use std::convert::Infallible;
-use std::io;
-use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use http::StatusCode;
 use hyper::body::Incoming;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
-use stipule_mcp::{Audience, RpcError, code};
-use tokio::net::{TcpListener, TcpSocket};
+use stipule::{Caller, Right};
+use stipule_mcp::Audience;
 
 pub use self::api::openapi;
+use self::console::Console;
+use self::door::Denial;
+pub use self::door::{Door, DoorError};
+pub use self::listener::{ListenError, Listener};
 use self::respond::Response;
+use self::rest::Fault;
 use self::sessions::Sessions;
 use crate::gateway::{Gateway, StartError};
-
-const BACKLOG: u32 = 4096;
-
-/// Why the gateway cannot listen on an address.
-#[derive(Debug, thiserror::Error)]
-pub enum ListenError {
-    /// Anyone who could reach it could call every tool.
-    #[error(
-        "{0} is not a loopback address, and the gateway has no authentication to protect it; listen on 127.0.0.1 or [::1]"
-    )]
-    NotLoopback(SocketAddr),
-    /// The system refused.
-    #[error("cannot listen on {0}: {1}")]
-    Io(SocketAddr, io::Error),
-}
-
-/// Binds a loopback address.
-pub fn listen(address: SocketAddr) -> Result<TcpListener, ListenError> {
-    if !address.ip().is_loopback() {
-        return Err(ListenError::NotLoopback(address));
-    }
-    let bind = || {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        // On Windows this would let another program take the port.
-        socket.set_reuseaddr(cfg!(unix))?;
-        socket.bind(address)?;
-        socket.listen(BACKLOG)
-    };
-    bind().map_err(|error| ListenError::Io(address, error))
-}
+use crate::live::Live;
+use crate::telemetry::Metrics;
 
 struct Server {
-    gateway: Arc<Gateway>,
+    live: Arc<Live>,
+    listener: Arc<Listener>,
     sessions: Sessions,
     runs: api::Runs,
+    console: Console,
+}
+
+/// A request that has been let in.
+struct Visit {
+    gateway: Arc<Gateway>,
+    caller: Arc<Caller>,
 }
 
 /// Serves until `stop` is ready, then [stops](Gateway::stop) the gateway.
 pub async fn serve(
-    gateway: &Arc<Gateway>,
-    listener: TcpListener,
+    live: &Arc<Live>,
+    listener: &Arc<Listener>,
     stop: impl Future<Output = ()>,
 ) -> Result<(), StartError> {
+    let gateway = live.current();
     gateway.introduce(Audience::Many);
+    gateway.lasting.telemetry.metrics.get_or_init(Metrics::default);
     let server = Arc::new(Server {
-        gateway: Arc::clone(gateway),
+        live: Arc::clone(live),
+        listener: Arc::clone(listener),
         sessions: Sessions::default(),
         runs: api::Runs::default(),
+        console: Console::default(),
     });
-    let accepting = async move {
-        loop {
-            match listener.accept().await {
-                Ok((stream, _)) => {
-                    let (server, _) = (Arc::clone(&server), stream.set_nodelay(true));
-                    tokio::spawn(async move {
-                        let service = service_fn(|request| async {
-                            Ok::<_, Infallible>(server.respond(request).await)
-                        });
-                        let _ = http1::Builder::new().serve_connection(TokioIo::new(stream), service).await;
-                    });
-                }
-                Err(error) => {
-                    tracing::warn!("cannot accept a connection: {error}");
-                    tokio::time::sleep(Duration::from_millis(100)).await;
-                }
-            }
-        }
-    };
     // A server that is down may come up later. A contract that is wrong will not come right.
-    let cannot_start = async {
-        match gateway.ready().await {
+    let cannot_start = async move {
+        let started = gateway.ready().await;
+        drop(gateway);
+        match started {
             Err(error @ StartError::Contract(_)) => error,
             _ => std::future::pending().await,
         }
     };
     let outcome = tokio::select! {
-        never = accepting => never,
+        never = listener.accept_for(server) => match never {},
         error = cannot_start => Err(error),
         () = stop => Ok(()),
     };
-    gateway.stop().await;
+    live.current().stop().await;
     outcome
 }
 
 impl Server {
     async fn respond(&self, request: http::Request<Incoming>) -> Response {
-        if let Err(reason) = guard::check(request.headers()) {
-            return respond::error(StatusCode::FORBIDDEN, RpcError::new(code::INVALID_REQUEST, reason));
-        }
-        match request.uri().path() {
-            "/mcp" | "/mcp/" => self.mcp(request).await,
-            path if path.starts_with("/v1/") => {
-                Box::pin(self.api(request)).await.unwrap_or_else(rest::Fault::into_response)
-            }
-            "/openapi.json" => rest::json(StatusCode::OK, &openapi()),
-            "/healthz" => {
-                let _ = self.gateway.await_tools().await;
-                respond::text(StatusCode::OK, "ok\n")
-            }
-            _ => respond::text(StatusCode::NOT_FOUND, "Not found. MCP is served at /mcp.\n"),
-        }
+        let (gateway, door) = (self.live.current(), self.listener.door());
+        self.route(gateway, &door, request).await.unwrap_or_else(|denial| {
+            let response = door.explain(&denial);
+            let gateway = self.live.current();
+            gateway.lasting.telemetry.metrics.get().inspect(|metrics| metrics.turned_away(response.status()));
+            response
+        })
     }
+
+    /// Says who may ask for each path, and what answers it. No body is read until its sender is known.
+    async fn route(
+        &self,
+        gateway: Arc<Gateway>,
+        door: &Door,
+        request: http::Request<Incoming>,
+    ) -> Result<Response, Denial> {
+        let headers = request.headers();
+        door.check_origin(headers)?;
+        let visit = async |rights| {
+            Ok::<_, Denial>(Visit {
+                caller: door.admit(headers, rights).await?,
+                gateway: Arc::clone(&gateway),
+            })
+        };
+        if matches!(request.uri().path(), "/mcp" | "/mcp/") {
+            let visit = visit(&[Right::Call]).await?;
+            return Ok(self.mcp(&visit, request).await);
+        }
+        let uri = request.uri().clone();
+        let reply = match *uri.path().split('/').skip(1).collect::<Vec<_>>() {
+            ["v1", "tasks", ref path @ ..] => {
+                Box::pin(self.api(&visit(api::rights(path)).await?, path, request)).await
+            }
+            ["v1", ref path @ ..] => {
+                Box::pin(operate::answer(&visit(&[Right::Operate]).await?, path, request)).await
+            }
+            ["console", "page", page] => {
+                Box::pin(self.console.page(&visit(&[Right::Operate]).await?.gateway, page, uri.query())).await
+            }
+            ["console", ref file @ ..] => console::file(file),
+            ["metrics"] => Box::pin(health::metrics(&visit(&[Right::Metrics]).await?.gateway)).await,
+            ["healthz"] => Ok(Box::pin(health::alive(&gateway)).await),
+            ["readyz"] => Ok(Box::pin(health::ready(&gateway, door)).await),
+            ["openapi.json"] => Ok(rest::json(StatusCode::OK, &openapi())),
+            [".well-known", "oauth-protected-resource", ..] => {
+                door.metadata().map(|metadata| rest::json(StatusCode::OK, &metadata)).ok_or_else(not_found)
+            }
+            _ => Err(not_found()),
+        };
+        Ok(reply.unwrap_or_else(Fault::into_response))
+    }
+}
+
+fn not_found() -> Fault {
+    Fault::new(
+        StatusCode::NOT_FOUND,
+        "there is no such page; MCP is served at /mcp, and /openapi.json lists the API",
+    )
 }

@@ -9,11 +9,14 @@ mod consent;
 mod front;
 mod gateway;
 pub mod http;
+mod live;
 mod relay;
 mod routing;
 pub mod stdio;
+mod telemetry;
 mod tools;
 mod waiting;
 
 pub use self::gateway::{Gateway, ServerSpec, Settings, StartError};
+pub use self::live::{Live, Successor};
 pub use self::relay::{Errand, Next, Relay};

@@ -100,7 +100,7 @@ impl Gateway {
             .servers
             .iter()
             .enumerate()
-            .filter_map(|(index, server)| Some((index, server, server.upstream.as_ref()?)));
+            .filter_map(|(index, server)| Some((index, server, server.upstream()?)));
         all.filter(move |(.., upstream)| upstream.info_now().is_some_and(|info| info.offers(capability)))
     }
 
@@ -144,8 +144,7 @@ impl Gateway {
         if find().is_none() {
             self.merge(&PROMPTS, None).await;
         }
-        let found =
-            find().and_then(|server| Some((name.strip_prefix(&server.prefix)?, server.upstream.as_ref()?)));
+        let found = find().and_then(|server| Some((name.strip_prefix(&server.prefix)?, server.upstream()?)));
         let (own_name, upstream) =
             found.ok_or_else(|| RpcError::invalid_params(format_args!("Unknown prompt: {name:.128}")))?;
         params.set("name", own_name);
@@ -167,7 +166,7 @@ impl Gateway {
                     .filter(|(stem, _)| uri.starts_with(stem))
                     .max_by_key(|(stem, index)| (stem.len(), std::cmp::Reverse(*index)))
             };
-            self.servers.get(*listed.or_else(|| Some(templated()?.1))?)?.upstream.as_ref()
+            self.servers.get(*listed.or_else(|| Some(templated()?.1))?)?.upstream()
         };
         if find().is_none() {
             tokio::join!(self.merge(&RESOURCES, None), self.merge(&TEMPLATES, None));

@@ -16,7 +16,8 @@ use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
 use crate::front::{self, Exchange, Outgoing, Session};
-use crate::gateway::{Gateway, Origin, StartError};
+use crate::gateway::{Origin, StartError};
+use crate::live::Live;
 
 /// Messages that may wait for a slow client.
 const OUTPUT_BACKLOG: usize = 256;
@@ -25,14 +26,14 @@ const MAX_IN_FLIGHT: usize = 10_000;
 /// How long requests that came before the end of input get to finish.
 const LAST_ANSWERS: Duration = Duration::from_secs(10);
 
-/// Serves until the input ends or `stop` is ready, then [stops](Gateway::stop) the gateway.
-pub async fn serve(gateway: &Arc<Gateway>, stop: impl Future<Output = ()>) -> Result<(), StartError> {
+/// Serves until the input ends or `stop` is ready, then [stops](crate::Gateway::stop) the gateway.
+pub async fn serve(live: &Arc<Live>, stop: impl Future<Output = ()>) -> Result<(), StartError> {
     let (output, mut queue) = mpsc::channel(OUTPUT_BACKLOG);
     let mut writer = tokio::spawn(write_lines(streams::output(), move |context, batch| {
         queue.poll_recv_many(context, batch, OUTPUT_BACKLOG)
     }));
     let mut connection = Connection {
-        gateway: Arc::clone(gateway),
+        live: Arc::clone(live),
         session: Session::anonymous(Revision::NEWEST_LEGACY),
         output,
         requests: TaskTracker::new(),
@@ -47,12 +48,14 @@ pub async fn serve(gateway: &Arc<Gateway>, stop: impl Future<Output = ()>) -> Re
         }
         requests.close();
         // With no client at all, this still checks the contract against its servers.
+        let gateway = live.current();
         let last = timeout(LAST_ANSWERS, async { tokio::join!(gateway.ready(), requests.wait()) }).await;
         last.map_or(Ok(()), |(started, ())| started)
     };
     let cannot_start = async {
-        match gateway.tools.started.wait().await {
-            Err(error) => error.clone(),
+        let started = live.current().tools.started.wait().await.clone();
+        match started {
+            Err(error) => error,
             Ok(()) => std::future::pending().await,
         }
     };
@@ -62,7 +65,7 @@ pub async fn serve(gateway: &Arc<Gateway>, stop: impl Future<Output = ()>) -> Re
         () = stop => Ok(()),
         _ = &mut writer => Ok(()),
     };
-    gateway.stop().await;
+    live.current().stop().await;
     requests.close();
     let flushed = async {
         requests.wait().await;
@@ -77,7 +80,7 @@ pub async fn serve(gateway: &Arc<Gateway>, stop: impl Future<Output = ()>) -> Re
 }
 
 struct Connection {
-    gateway: Arc<Gateway>,
+    live: Arc<Live>,
     /// A modern client has one too, only so that its requests can be cancelled.
     session: Arc<Session>,
     output: mpsc::Sender<Bytes>,
@@ -154,7 +157,7 @@ impl Connection {
                 if notification.method == "notifications/initialized" {
                     self.initialized = None;
                 }
-                self.session.notified(&self.gateway, notification, true);
+                self.session.notified(&self.live.current(), notification, true);
             }
             Ok(Message::Response { id, reply }) => self.session.answered(&id, reply),
             Err(Malformed { id, is_response: true, error }) => self.session.answered(&id, Err(error)),
@@ -167,7 +170,7 @@ impl Connection {
         if front::is_modern(&request) {
             let client = Arc::new(front::describe_client(&request)?);
             self.introduce(&client);
-            return Ok(self.gateway.modern_exchange(id, request, client, Origin::default()));
+            return Ok(self.live.current().modern_exchange(id, request, client, Origin::default()));
         }
         if request.method == "initialize" {
             self.open_session(&request);
@@ -175,23 +178,26 @@ impl Connection {
             self.initialized = None;
             self.introduce(&self.session.client);
         }
-        Ok(self.session.exchange(&self.gateway, id, request, Origin::default()))
+        Ok(self.session.exchange(&self.live.current(), id, request, Origin::default()))
     }
 
     fn introduce(&self, client: &Arc<Client>) {
-        if !self.gateway.tools.started.initialized() {
-            self.gateway.introduce(Audience::One { client: Arc::clone(client), standing: Arc::default() });
+        let gateway = self.live.current();
+        if !gateway.tools.started.initialized() {
+            gateway.introduce(Audience::One { client: Arc::clone(client), standing: Arc::default() });
         }
     }
 
     fn open_session(&mut self, initialize: &Request) {
         self.session.requests.cancel_all();
         self.session = Session::initialize(&initialize.params);
-        let (exchange, peer) = self.session.standing(&self.gateway);
+        let (exchange, peer) = self.session.standing(&self.live.current());
         let client = Arc::clone(&self.session.client);
         // The standing peer must be in place before a server is greeted, since it may ask at once.
         let standing = Arc::new(std::sync::OnceLock::from(peer.clone()));
-        if let Audience::One { standing, .. } = self.gateway.introduce(Audience::One { client, standing }) {
+        if let Audience::One { standing, .. } =
+            self.live.current().introduce(Audience::One { client, standing })
+        {
             standing.get_or_init(|| peer);
         }
         let ((initialized, handshake), output) = (oneshot::channel(), self.output.clone());

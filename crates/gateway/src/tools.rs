@@ -16,7 +16,7 @@ use tokio::sync::SetOnce;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::gateway::{Gateway, START_PATIENCE, ServerSpec, StartError};
+use crate::gateway::{Gateway, START_PATIENCE, StartError};
 
 pub(crate) const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 
@@ -45,14 +45,10 @@ struct Lists {
 }
 
 impl Tools {
-    pub fn new(specs: Vec<ServerSpec>) -> Self {
-        let asked = specs.iter().map(|_| tokio::sync::Mutex::new(None)).collect();
-        let versions = specs.iter().map(|_| AtomicU64::new(0)).collect();
-        let servers = specs.into_iter().map(|spec| ServerTools {
-            tools: spec.definitions.filter(|_| spec.location.is_none()),
-            name: spec.name,
-        });
-        let lists = Mutex::new(Lists { servers: servers.collect(), in_force: false });
+    pub fn new(servers: Vec<ServerTools>) -> Self {
+        let asked = servers.iter().map(|_| tokio::sync::Mutex::new(None)).collect();
+        let versions = servers.iter().map(|_| AtomicU64::new(0)).collect();
+        let lists = Mutex::new(Lists { servers, in_force: false });
         Self { started: SetOnce::new(), mirrors: ArcSwap::default(), lists, asked, versions }
     }
 }
@@ -60,14 +56,16 @@ impl Tools {
 impl Gateway {
     pub(crate) fn follow_servers(self: &Arc<Self>) {
         for (index, upstream) in self.indexed_upstreams() {
-            tokio::spawn(Arc::clone(self).follow(index, Arc::clone(upstream), upstream.changes()));
+            let following = Arc::clone(self).follow(index, Arc::clone(upstream), upstream.changes());
+            tokio::spawn(self.retired.clone().run_until_cancelled_owned(following));
         }
         let gateway = Arc::clone(self);
-        tokio::spawn(async move { _ = gateway.tools.started.set(gateway.first_lists().await) });
+        let starting = async move { _ = gateway.tools.started.set(gateway.first_lists().await) };
+        tokio::spawn(self.retired.clone().run_until_cancelled_owned(starting));
     }
 
     fn indexed_upstreams(&self) -> impl Iterator<Item = (usize, &Arc<Upstream>)> {
-        self.servers.iter().enumerate().filter_map(|(index, server)| Some((index, server.upstream.as_ref()?)))
+        self.servers.iter().enumerate().filter_map(|(index, server)| Some((index, server.upstream()?)))
     }
 
     async fn first_lists(&self) -> Result<(), StartError> {
@@ -112,7 +110,7 @@ impl Gateway {
                     Some(notification)
                 }
                 Ok(Change::Notified(notification)) => {
-                    let _ = self.changes.send(notification);
+                    let _ = self.lasting.changes.send(notification);
                     continue;
                 }
                 Ok(Change::Connected) | Err(RecvError::Lagged(_)) => None,
@@ -121,7 +119,7 @@ impl Gateway {
             let fetched = self.fetch(index, &upstream, Instant::now()).await;
             is_behind = fetched.is_none();
             if let Some(notification) = announced.filter(|_| fetched != Some(true)) {
-                let _ = self.changes.send(notification);
+                let _ = self.lasting.changes.send(notification);
             }
         }
     }
@@ -173,9 +171,14 @@ impl Gateway {
                     "server `{server}` has changed, and some tools now refuse every call:\n{mistakes}"
                 );
             }
-            let _ = self.changes.send(Notification::new(TOOLS_CHANGED, Object::new()));
+            let _ = self.lasting.changes.send(Notification::new(TOOLS_CHANGED, Object::new()));
         }
         Some(lists.in_force)
+    }
+
+    /// Compiles the contract for the lists as they are now.
+    pub(crate) fn redefine(&self) -> Result<(), stipule::Diagnostics> {
+        self.define(&self.tools.lists.lock().servers)
     }
 
     fn define(&self, servers: &[ServerTools]) -> Result<(), stipule::Diagnostics> {
@@ -242,7 +245,7 @@ impl Gateway {
         }
     }
 
-    pub(crate) async fn list_tools(self: &Arc<Self>, request: &Request) -> Reply {
+    pub(crate) async fn list_tools(self: &Arc<Self>, request: &Request, caller: &stipule::Caller) -> Reply {
         if request.params.str("cursor").is_some_and(|cursor| !cursor.is_empty()) {
             return Err(RpcError::invalid_params("Invalid cursor: the tools come in one page"));
         }
@@ -251,6 +254,6 @@ impl Gateway {
         if was_started {
             self.refetch().await;
         }
-        Ok(Object::new().with("tools", Raw::of(&self.gate.catalog().listing(&self.caller, self.gate.now()))))
+        Ok(Object::new().with("tools", Raw::of(&self.gate.catalog().listing(caller, self.gate.now()))))
     }
 }

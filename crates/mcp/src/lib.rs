@@ -4,6 +4,7 @@
 //! [`Upstream`] takes a [`Request`] in the form of revision 2026-07-28 and sends it in whichever
 //! revision its server speaks. What the server says meanwhile goes to the request's [`Peer`].
 
+mod address;
 mod error;
 pub mod headers;
 mod lines;
@@ -13,12 +14,16 @@ mod peer;
 mod revision;
 mod upstream;
 
+pub use address::{is_confidential, is_loopback};
 pub use error::{RpcError, code};
 pub use lines::{Line, Lines, write_lines};
 pub use message::{MAX_MESSAGE_BYTES, Malformed, Message, Notification, Reply, Request};
 pub use peer::{Client, Event, LogLevel, Peer, Question};
 pub use revision::{Era, Revision};
-pub use upstream::{Audience, Change, Failure, Launch, Location, Remote, ServerInfo, Upstream, Watch};
+pub use upstream::{
+    Audience, Change, Credential, Failure, Launch, Location, Remote, ServerInfo, Token, Upstream, Watch,
+    with_causes,
+};
 
 /// Spawns work from a destructor, which may run while the runtime is shutting down.
 pub fn spawn_from_drop(work: impl Future<Output = ()> + Send + 'static) {

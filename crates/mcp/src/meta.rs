@@ -9,6 +9,9 @@ pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
 pub const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
 pub const PROGRESS_TOKEN: &str = "progressToken";
 
+/// W3C trace context, under the same names as in HTTP.
+pub const TRACE_CONTEXT: [&str; 2] = ["traceparent", "tracestate"];
+
 /// How Stipule names itself as a client or a server.
 pub const STIPULE: stipule_json::Raw = stipule_json::Raw::literal(concat!(
     r#"{"name":"stipule","version":""#,

@@ -1,6 +1,7 @@
 //! One server, kept running.
 
 mod connection;
+mod credential;
 mod failure;
 mod handshake;
 mod http;
@@ -19,7 +20,8 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use self::connection::Connection;
-pub use self::failure::Failure;
+pub use self::credential::{Credential, Token};
+pub use self::failure::{Failure, with_causes};
 pub use self::handshake::ServerInfo;
 pub use self::http::Remote;
 pub use self::process::Launch;
@@ -35,7 +37,7 @@ const START_PATIENCE: Duration = Duration::from_secs(30);
 const MAX_PAGES: usize = 1000;
 
 /// Where a server is.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub enum Location {
     /// A child process, on stdio.
     Local(Launch),
@@ -174,6 +176,11 @@ impl Upstream {
     pub async fn stop(&self) {
         self.stop.cancel();
         self.stopped.cancelled().await;
+    }
+
+    /// Stops it when the guard is dropped, without waiting.
+    pub fn stop_on_drop(&self) -> tokio_util::sync::DropGuard {
+        self.stop.clone().drop_guard()
     }
 
     /// The name that it was given.

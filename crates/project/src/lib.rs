@@ -3,6 +3,7 @@
 //! The command, the Python package and the lab all open a contract here, so each finds the same
 //! state. Errors are messages for the person who wrote the files.
 
+mod access;
 mod recorded;
 pub mod secrets;
 mod servers;
@@ -88,6 +89,19 @@ impl Project {
     pub fn folder(&self) -> Result<PathBuf> {
         let path = std::path::absolute(self.path.as_deref().unwrap_or(Path::new(DEFAULT_CONTRACT)))?;
         Ok(path.parent().unwrap_or(&path).to_owned())
+    }
+
+    /// The files that it is made of. Its lock is among them, whether or not there is one yet.
+    pub fn files(&self) -> Result<Vec<PathBuf>> {
+        let (file, folder) = (&self.contract.file, self.folder()?);
+        let definitions = file.servers.values().filter_map(|server| server.definitions.as_ref());
+        let tokens = file
+            .access
+            .iter()
+            .flat_map(|access| &access.tokens)
+            .filter_map(|token| token.token_file.as_ref());
+        let named = definitions.chain(tokens).map(|name| folder.join(name));
+        Ok(self.path.clone().into_iter().chain(self.lock_path()).chain(named).collect())
     }
 
     /// Its state at `location`: a folder, a `postgres://` URL, or by default the user's state directory.

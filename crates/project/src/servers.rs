@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use stipule::{Catalog, Contract, Functions, Gate, ServerTools, Store, TaskId};
+use stipule::{Catalog, Contract, Diagnostics, Functions, Gate, ServerTools, Store, TaskId};
 use stipule_core::contract::Address;
 use stipule_core::contract::file::Protocol;
 use stipule_gateway::{Gateway, ServerSpec, Settings, StartError};
@@ -33,6 +33,8 @@ impl Project {
                     .transpose()
                     .with_context(|| format!("server `{name}`"))?,
             };
+            let label = if self.is_given(name) { "URL" } else { name };
+            let location = location.map(|location| self.with_credentials(location, label));
             let era = entry
                 .protocol
                 .map(|protocol| if protocol == Protocol::Modern { Era::Modern } else { Era::Legacy });
@@ -40,6 +42,10 @@ impl Project {
             Ok(ServerSpec { name: name.clone(), location, era, definitions })
         });
         servers.collect::<Result<_>>().map(|servers| self.place_functions(servers))
+    }
+
+    fn is_given(&self, server: &str) -> bool {
+        self.given.as_ref().is_some_and(|(given, _)| given == server)
     }
 
     fn place_functions(&self, mut servers: Vec<ServerSpec>) -> Vec<ServerSpec> {
@@ -79,29 +85,38 @@ impl Project {
                     args: words.collect(),
                     env,
                     cwd: Some(folder.join(cwd.unwrap_or_default())),
-                    is_quiet: false,
+                    ..Launch::default()
                 }))
             }
         }
     }
 
-    /// Starts the servers behind `gate`. A contract with mistakes is reported with all of them,
-    /// those that only its servers can show too.
-    pub async fn start(
-        &self,
-        gate: Gate,
-        unnamed_task: TaskId,
-        approve_in_client: bool,
-    ) -> Result<Arc<Gateway>> {
+    /// What a gateway needs to serve its servers behind `gate`.
+    pub fn settings(&self, gate: Gate, unnamed_task: TaskId, approve_in_client: bool) -> Result<Settings> {
         let servers = self.servers()?;
         if servers.is_empty() {
             self.contract.document.report([])?;
             bail!(NO_SERVERS);
         }
-        let unanswered: Vec<_> =
-            servers.iter().map(|server| ServerTools { name: server.name.clone(), tools: None }).collect();
-        let (_, on_its_own) = Catalog::compile(Arc::clone(&self.contract), &unanswered);
-        let gateway = Gateway::start(Settings { gate, servers, approve_in_client, unnamed_task });
+        Ok(Settings { gate, servers, approve_in_client, unnamed_task })
+    }
+
+    /// The mistakes in its contract that show with no server started.
+    pub fn check_alone(&self) -> Result<(), Diagnostics> {
+        let unanswered = |name: &String| ServerTools { name: name.clone(), tools: None };
+        let mut servers: Vec<_> = self.contract.file.servers.keys().map(unanswered).collect();
+        servers.extend(
+            (!self.functions.is_empty())
+                .then(|| unanswered(&Functions::SERVER.to_owned()))
+                .filter(|own| !self.contract.file.servers.contains_key(&own.name)),
+        );
+        Catalog::compile(Arc::clone(&self.contract), &servers).1
+    }
+
+    /// Starts a gateway. A contract with mistakes is reported with all of them, those that only its
+    /// servers can show too.
+    pub async fn start(&self, settings: Settings) -> Result<Arc<Gateway>> {
+        let (on_its_own, gateway) = (self.check_alone(), Gateway::start(settings));
         let Err(mistakes) = on_its_own else { return Ok(gateway) };
         let all = tokio::time::timeout(DIAGNOSIS_PATIENCE, gateway.ready_alone()).await;
         gateway.stop().await;
@@ -110,7 +125,7 @@ impl Project {
 
     /// Starts the servers behind `gate` for a program that is no MCP client, and waits for their tools.
     pub async fn start_alone(&self, gate: Gate) -> Result<Arc<Gateway>> {
-        let gateway = self.start(gate, TaskId::Shared(String::new()), false).await?;
+        let gateway = self.start(self.settings(gate, TaskId::Shared(String::new()), false)?).await?;
         if let Err(error) = gateway.ready_alone().await {
             gateway.stop().await;
             return Err(error.into());

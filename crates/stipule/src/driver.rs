@@ -106,5 +106,7 @@ fn is_news(entry: &Entry) -> bool {
 }
 
 fn log(entry: &Entry) {
-    tracing::info!(target: "journal", "{}", stipule_json::Raw::of(entry));
+    // A model's own words may quote anything that it has seen.
+    let unquoted = (entry.event == Event::Reported).then(|| Entry { detail: None, ..entry.clone() });
+    tracing::info!(target: "journal", "{}", stipule_json::Raw::of(unquoted.as_ref().unwrap_or(entry)));
 }

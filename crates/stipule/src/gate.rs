@@ -25,9 +25,9 @@ pub(crate) struct Shared {
     pub store: Store,
     pub clock: Clock,
     pub upkeep: Upkeep,
-    pub abandoned: Abandoned,
+    pub abandoned: Arc<Abandoned>,
     /// Wakes the calls that wait their turn, when a write here ends.
-    pub write_ended: Notify,
+    pub write_ended: Arc<Notify>,
     /// Writes that are running or being recorded.
     pub writes: TaskTracker,
     exports: Mutex<HashMap<Format, Arc<Exports>>>,
@@ -44,6 +44,7 @@ pub struct GateBuilder {
     lock: Option<Lock>,
     outcomes: Vec<String>,
     steered: bool,
+    earlier: Option<Gate>,
 }
 
 impl GateBuilder {
@@ -71,16 +72,26 @@ impl GateBuilder {
         Self { steered: true, ..self }
     }
 
+    /// Takes over from a gate on the same state, whose running writes this one then waits for too.
+    #[must_use]
+    pub fn succeeding(self, earlier: &Gate) -> Self {
+        Self { earlier: Some(earlier.clone()), ..self }
+    }
+
     /// A gate with no tools, until they are [`define`](Gate::define)d.
     pub fn build(self) -> Gate {
+        let inherited = |Gate(earlier)| {
+            (Arc::clone(&earlier.abandoned), Arc::clone(&earlier.write_ended), earlier.writes.clone())
+        };
+        let (abandoned, write_ended, writes) = self.earlier.map(inherited).unwrap_or_default();
         Gate(Arc::new(Shared {
             catalog: ArcSwap::from_pointee(Catalog::empty(self.contract)),
             store: self.store,
             clock: self.clock,
             upkeep: Upkeep::default(),
-            abandoned: Abandoned::default(),
-            write_ended: Notify::new(),
-            writes: TaskTracker::new(),
+            abandoned,
+            write_ended,
+            writes,
             exports: Mutex::default(),
             lock: self.lock,
             outcomes: self.outcomes.into(),
@@ -99,6 +110,7 @@ impl Gate {
             lock: None,
             outcomes: Vec::new(),
             steered: false,
+            earlier: None,
         }
     }
 

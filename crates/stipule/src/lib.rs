@@ -104,6 +104,7 @@ mod task;
 mod upkeep;
 pub mod view;
 
+pub use stipule_core::access::Right;
 pub use stipule_core::contract::file::Effect;
 pub use stipule_core::contract::{Diagnostic, Diagnostics, UnknownName};
 pub use stipule_core::dispatch::Request;

@@ -49,6 +49,11 @@ impl Task {
         &self.session.task
     }
 
+    /// Whose it is.
+    pub fn caller(&self) -> &Arc<crate::Caller> {
+        &self.session.caller
+    }
+
     /// The same task, heeding outcomes that any handle has [set](Self::set_outcomes), at the cost of a read for every call.
     #[must_use]
     pub fn steered(&self) -> Self {

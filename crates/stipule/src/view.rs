@@ -1,10 +1,13 @@
 //! Records as JSON for people and programs: the same on the command line, over HTTP and in Python.
 //! Stored records also hold what only the gate needs, and may change with it.
 
+mod inert;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
+pub use self::inert::{Inert, inert, inert_lines};
 use crate::{
     Answer, Binding, Fact, Gate, OpenWrite, Proposal, Raw, StoreError, TaskId, Time, TurnCall, Verdict,
 };
@@ -87,7 +90,7 @@ impl From<&TurnCall> for Call {
 }
 
 /// A call that waits for approval, or a write that is running or unknown.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Item {
     /// Its id, if it is a proposal.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -103,12 +106,13 @@ pub struct Item {
     pub task: Option<String>,
     /// When it was proposed or sent.
     #[serde(serialize_with = "as_text")]
+    #[schemars(with = "String")]
     pub at: Time,
     /// The final arguments, unless they were too large to keep.
+    #[schemars(with = "Value")]
     pub arguments: Option<Raw>,
-    /// The facts that a proposal rests on.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub evidence: Option<Vec<Claim>>,
+    /// The facts that it rests on.
+    pub evidence: Vec<Claim>,
 }
 
 fn as_text<S: serde::Serializer>(time: &Time, serializer: S) -> Result<S::Ok, S::Error> {
@@ -116,29 +120,38 @@ fn as_text<S: serde::Serializer>(time: &Time, serializer: S) -> Result<S::Ok, S:
 }
 
 impl Item {
-    fn new(tool: String, caller: String, task: &TaskId, at: Time, arguments: Option<Raw>) -> Self {
-        let task = task.name().map(str::to_owned);
-        Self { proposal: None, receipt: None, tool, caller, task, at, arguments, evidence: None }
+    fn new(tool: String, caller: String, task: &TaskId, at: Time, evidence: Vec<Fact>) -> Self {
+        let (task, evidence) =
+            (task.name().map(str::to_owned), evidence.into_iter().map(Claim::from).collect());
+        Self { proposal: None, receipt: None, tool, caller, task, at, arguments: None, evidence }
+    }
+
+    /// The proposal's id, or the write's receipt.
+    pub fn id(&self) -> &str {
+        self.proposal.as_deref().or(self.receipt.as_deref()).unwrap_or_default()
     }
 }
 
 impl From<Proposal> for Item {
     fn from(proposal: Proposal) -> Self {
         let Proposal { id, tool, caller, task, arguments, evidence, at, .. } = proposal;
-        let evidence = Some(evidence.into_iter().map(Claim::from).collect());
-        Self { proposal: Some(id), evidence, ..Self::new(tool, caller, &task, at, Some(arguments)) }
+        Self {
+            proposal: Some(id),
+            arguments: Some(arguments),
+            ..Self::new(tool, caller, &task, at, evidence)
+        }
     }
 }
 
 impl From<OpenWrite> for Item {
     fn from(write: OpenWrite) -> Self {
-        let OpenWrite { receipt, tool, caller, task, arguments, began, .. } = write;
-        Self { receipt: Some(receipt.0), ..Self::new(tool, caller, &task, began, arguments) }
+        let OpenWrite { receipt, tool, caller, task, arguments, evidence, began, .. } = write;
+        Self { receipt: Some(receipt.0), arguments, ..Self::new(tool, caller, &task, began, evidence) }
     }
 }
 
 /// What waits for a person, oldest first.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Pending {
     /// Calls to approve or deny.
     pub proposals: Vec<Item>,

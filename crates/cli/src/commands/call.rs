@@ -6,9 +6,10 @@ use anyhow::{Result, bail};
 use stipule::{TaskId, ToolResult};
 use stipule_json::Raw;
 
-use super::gateway::{GateFlags, stop_signal};
 use crate::Report;
+use crate::gateway::{Front, GateFlags, Source};
 use crate::options::Options;
+use crate::signals::stop_signal;
 use crate::terminal::{self, DIM, inert_lines};
 
 #[derive(clap::Args)]
@@ -32,7 +33,8 @@ impl Call {
     pub async fn run(self, options: &Options) -> Result<Report> {
         let (stop, task) =
             (stop_signal()?, self.task.map_or_else(|| TaskId::Shared("call".to_owned()), TaskId::Named));
-        let gateway = self.gate.start(options, task, false).await?;
+        let source = Source { options, flags: &self.gate, front: Front::Command, unnamed_task: task };
+        let gateway = source.start(&source.project()?).await?;
         let reply = tokio::select! {
             // Text that is not JSON is the gate's to refuse, and it never gets further.
             reply = gateway.call(&self.tool, Raw::stored(self.arguments), self.key) => Some(reply),

@@ -11,9 +11,9 @@ use stipule_lab::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::gateway::stop_signal;
 use crate::Report;
 use crate::options::Options;
+use crate::signals::stop_signal;
 use crate::terminal::{self, BOLD, DIM, GREEN, RED, Style, counted, inert};
 
 #[derive(clap::Subcommand)]

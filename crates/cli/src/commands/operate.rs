@@ -16,12 +16,12 @@ fn gate(options: &Options) -> Result<Gate> {
 }
 
 /// Who is at the keyboard, for the journal.
-fn operator() -> String {
+pub fn operator() -> String {
     std::env::var("USER").or_else(|_| std::env::var("USERNAME")).unwrap_or_else(|_| "an operator".to_owned())
 }
 
 fn print(item: &Item, out: &mut impl Write, now: Time) -> io::Result<()> {
-    let id = item.proposal.as_deref().or(item.receipt.as_deref()).unwrap_or_default();
+    let id = item.id();
     let task = item.task.as_ref().map(|task| format!(", task {task}")).unwrap_or_default();
     writeln!(
         out,
@@ -37,7 +37,7 @@ fn print(item: &Item, out: &mut impl Write, now: Time) -> io::Result<()> {
     for (name, value) in arguments.tree().unwrap_or_default().members() {
         writeln!(out, "    {}: {}", inert(name), inert(value))?;
     }
-    for Claim { fact, key, value, tool, .. } in item.evidence.iter().flatten() {
+    for Claim { fact, key, value, tool, .. } in &item.evidence {
         let value = value.as_ref().and_then(|value| value.tree().ok()).unwrap_or_default().to_string();
         let value = stipule_schema::clipped(&value, 2000);
         writeln!(

@@ -85,7 +85,7 @@ fn a_bad_request_is_told_why() {
     ] {
         assert!(code == expected && reply["error"].as_str().unwrap().contains(words), "{code} {reply}");
     }
-    assert_eq!(api.get("/openapi.json").1["paths"].as_object().unwrap().len(), 10);
+    assert_eq!(api.get("/openapi.json").1["paths"].as_object().unwrap().len(), 15);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 #![expect(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "a test fails by panicking")]
 
+mod access;
 mod api;
 mod approvals;
 mod bridging;
@@ -12,8 +13,10 @@ mod contracts;
 mod diff;
 mod locking;
 mod reference;
+mod reload;
 mod servers;
 mod strictness;
 mod support;
+mod telemetry;
 mod transport;
 mod writes;

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub use self::api::Api;
-pub use self::client::{Client, LEGACY, MODERN, http};
+pub use self::client::{Client, LEGACY, MODERN, http, http_text};
 
 pub const PATIENCE: Duration = Duration::from_secs(40);
 
@@ -171,7 +171,10 @@ impl Sandbox {
             .args(args.iter().map(AsRef::as_ref))
             .current_dir(self.folder.path())
             .env_remove("CLAUDE_CODE_SESSION_ID");
-        command.env("STIPULE_STATE", self.path("state")).envs(self.env.iter().cloned());
+        command
+            .env("STIPULE_STATE", self.path("state"))
+            .env("STIPULE_LOGINS", self.path("logins"))
+            .envs(self.env.iter().cloned());
         command
     }
 
@@ -209,15 +212,31 @@ impl Sandbox {
 
     /// `stipule serve` on the sandbox's contract.
     pub fn serve(&self) -> Process {
+        self.serve_with(&[])
+    }
+
+    /// What its gateways have logged.
+    pub fn logs(&self) -> String {
+        let names = std::fs::read_dir(self.folder.path())
+            .unwrap()
+            .map(|file| file.unwrap().file_name().into_string().unwrap());
+        names.filter(|name| name == "log" || name.starts_with("log-")).map(|name| self.read(&name)).collect()
+    }
+
+    pub fn serve_with(&self, flags: &[&str]) -> Process {
         let log = format!("log-{}", fastrand::u64(..));
-        let child =
-            self.stipule(&["serve", "--listen", "127.0.0.1:0"]).stderr(self.log_file(&log)).spawn().unwrap();
+        let child = self
+            .stipule(&["serve", "--listen", "127.0.0.1:0"])
+            .args(flags)
+            .stderr(self.log_file(&log))
+            .spawn()
+            .unwrap();
         let mut process = Process { child, port: 0 };
         eventually("the gateway listens", || {
             assert!(process.child.try_wait().unwrap().is_none(), "{}", self.read(&log));
             let port = self
                 .read(&log)
-                .split_once("http://127.0.0.1:")
+                .split_once("://127.0.0.1:")
                 .and_then(|(_, rest)| rest.split_once('/')?.0.parse().ok());
             port.inspect(|port| process.port = *port).is_some()
         });

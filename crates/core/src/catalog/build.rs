@@ -1,5 +1,6 @@
 //! Compiles a catalog, and finds the mistakes that lie between entries.
 
+mod feedback;
 mod routes;
 
 use std::sync::Arc;
@@ -53,6 +54,9 @@ impl Catalog {
         for (index, server) in servers.iter().enumerate() {
             builder.server(index, server, takes_any(&index, server), servers);
         }
+        if file.feedback {
+            builder.feedback();
+        }
         builder.derived_tools();
         let all_answered = servers.iter().all(|server| server.tools.is_some());
         builder.missing_tools(all_answered);
@@ -60,6 +64,8 @@ impl Catalog {
         builder.outcomes();
         builder.survey();
         builder.mistakes.extend(crate::lint::Ignore::mistakes(&file.ignore));
+        let approves_in_client = file.approve_in_client == Some(true);
+        builder.mistakes.extend(file.access.iter().flat_map(|access| access.mistakes(approves_in_client)));
         (builder.catalog, contract.document.report(builder.mistakes))
     }
 
@@ -484,6 +490,7 @@ fn named_tools(file: &file::File) -> IndexSet<&str> {
         .chain(file.outcomes.values().flat_map(|outcome| &outcome.tools));
     named
         .filter(|name| file.tools.get(*name).is_none_or(|entry| entry.calls.is_none()))
+        .filter(|name| !file.feedback || *name != super::FEEDBACK_TOOL)
         .map(String::as_str)
         .collect()
 }

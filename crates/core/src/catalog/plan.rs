@@ -123,6 +123,9 @@ pub(crate) fn input_schema(definition: &Definition) -> Result<Arc<Schema>, Strin
 }
 
 impl Plan {
+    /// The server of the tool that the gate runs itself.
+    pub(super) const NO_SERVER: usize = usize::MAX;
+
     /// The plan of a server's own tool.
     pub(super) fn base(
         name: &str,
@@ -270,6 +273,11 @@ impl Plan {
 
     pub(crate) fn rules(&self) -> impl DoubleEndedIterator<Item = &Rules> + Clone {
         self.levels.iter().map(|level| &level.rules)
+    }
+
+    /// Whether it is the tool that `feedback: true` adds.
+    pub fn is_feedback(&self) -> bool {
+        self.server == Self::NO_SERVER
     }
 
     pub(crate) fn is_exposed(&self) -> bool {

@@ -103,6 +103,17 @@ impl Diagnostics {
     }
 }
 
+impl Diagnostics {
+    /// A line for each, quoting nothing of the file, where a secret may stand beside a mistake.
+    pub fn brief(&self) -> String {
+        let line = |Diagnostic { message, help, line, column, .. }: &Diagnostic| {
+            let help = help.as_ref().map(|help| format!("; {help}")).unwrap_or_default();
+            format!("{}:{line}:{column}: {message}{help}", self.path)
+        };
+        self.list.iter().map(line).collect::<Vec<_>>().join("\n")
+    }
+}
+
 impl fmt::Display for Diagnostics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.render(false))

@@ -32,6 +32,11 @@ pub struct File {
     pub record: bool,
     /// Let the client's own form approve a call. Default: true on stdio, false on HTTP.
     pub approve_in_client: Option<bool>,
+    /// Add the tool `report_tool_problem`, by which a model tells you that a tool misled it.
+    #[serde(default)]
+    pub feedback: bool,
+    /// Who may use `stipule serve`.
+    pub access: Option<crate::access::Access>,
     /// The servers, by names of your choice.
     #[serde(default)]
     pub servers: IndexMap<String, Server>,

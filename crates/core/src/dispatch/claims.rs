@@ -13,12 +13,14 @@ use crate::contract::rules::{Reconcile, Rule};
 use crate::expr::Scope;
 use crate::state::locks::{self, Access};
 use crate::state::writes::{self, Done};
-use crate::state::{Key, LEASE, OpenWrite, Proposal, Txn, keys, limits};
+use crate::state::{Fact, Key, LEASE, OpenWrite, Proposal, Txn, keys, limits};
 use crate::time::{DAY, HOUR};
 use crate::{Answer, RuleId, Stage, Status, ToolResult, Verdict};
 
 /// The largest arguments that are kept for a person to see while a write is open.
 const MAX_SHOWN_ARGUMENTS: usize = 64 << 10;
+const MAX_SHOWN_FACTS: usize = 10;
+const MAX_SHOWN_VALUE: usize = 2000;
 /// How much of an earlier result `ALREADY_DONE` quotes.
 const MAX_QUOTED_RESULT: usize = 4000;
 
@@ -352,6 +354,7 @@ impl Dispatch<'_, '_> {
             task: call.session.task.clone(),
             arguments: Some(self.ticket.arguments.clone())
                 .filter(|arguments| resends || arguments.json().len() <= MAX_SHOWN_ARGUMENTS),
+            evidence: self.evidence.iter().take(MAX_SHOWN_FACTS).map(shown).collect(),
             began: now,
             lease_until: now + LEASE,
             fence: 0,
@@ -377,6 +380,10 @@ impl Dispatch<'_, '_> {
                 .collect(),
         })
     }
+}
+
+fn shown(fact: &Fact) -> Fact {
+    Fact { value: fact.value.clone().filter(|value| value.json().len() <= MAX_SHOWN_VALUE), ..fact.clone() }
 }
 
 fn stored_result(txn: &mut Txn<'_>, done: &Done) -> Option<ToolResult> {

@@ -44,7 +44,7 @@ impl<'a> Subject<'a> {
     }
 
     pub fn callable(&self) -> impl Iterator<Item = &'a Plan> + use<'a> {
-        self.catalog.plans().map(|plan| &**plan).filter(|plan| plan.is_listed())
+        self.catalog.plans().map(|plan| &**plan).filter(|plan| plan.is_listed() && !plan.is_feedback())
     }
 
     /// The tool that goes or went by `name`, hidden or not.

@@ -42,6 +42,7 @@ impl Phase<'_> {
     pub fn admits(&self, plan: &Plan, effect: Effect) -> bool {
         match self {
             Self::Free => true,
+            _ if plan.is_feedback() => true,
             Self::ReadOnly | Self::AllDone => effect == Effect::Read,
             Self::Working { outcome, .. } => outcome.tools.iter().any(|tool| tool == plan.name()),
         }

@@ -32,6 +32,9 @@ pub struct OpenWrite {
     pub task: TaskId,
     /// What the server was sent, unless that is very large.
     pub arguments: Option<Raw>,
+    /// The facts that it required. Large values, and all but the first few facts, are left out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub evidence: Vec<Fact>,
     /// When it was claimed.
     pub began: Time,
     /// Until when it counts as running.

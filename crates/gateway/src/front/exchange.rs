@@ -16,8 +16,7 @@ use stipule_mcp::{Event, Message, Notification, Reply, RpcError, meta};
 use tokio::sync::mpsc;
 
 use super::legacy::Session;
-use super::parking::Ticket;
-use crate::gateway::Gateway;
+use super::parking::{Parking, Ticket};
 
 /// The next thing to send.
 pub(crate) enum Outgoing {
@@ -45,7 +44,7 @@ pub(crate) enum Asking {
     /// By a request of our own.
     Legacy(Arc<Session>),
     /// By ending this request with `input_required`, and going on when the client sends it again.
-    Modern(Arc<Gateway>, Ticket),
+    Modern(Parking, Ticket),
     Never,
 }
 
@@ -152,9 +151,9 @@ impl Exchange {
             }
         };
         match (&self.asking, self.flight.take()) {
-            (Asking::Modern(gateway, ticket), Some(flight)) => Outgoing::Last(Some(Message::Response {
+            (Asking::Modern(parking, ticket), Some(flight)) => Outgoing::Last(Some(Message::Response {
                 id: self.id.clone(),
-                reply: gateway.parking.park(ticket, flight, question),
+                reply: parking.park(ticket, flight, question),
             })),
             (Asking::Legacy(session), flight) => {
                 self.flight = flight;

@@ -90,7 +90,8 @@ impl Session {
     /// What the client hears outside any request, and the peer that sends it that way.
     pub fn standing(self: &Arc<Self>, gateway: &Gateway) -> (Exchange, Peer) {
         let (peer, events) = Peer::new(Arc::clone(&self.client));
-        let (session, changes, relayed) = (Arc::clone(self), gateway.changes.subscribe(), peer.clone());
+        let (session, changes, relayed) =
+            (Arc::clone(self), gateway.lasting.changes.subscribe(), peer.clone());
         let work = self
             .requests
             .register(&Raw::NULL, async move { session.interests.relay(changes, &relayed, None).await });

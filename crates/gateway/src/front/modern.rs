@@ -62,8 +62,8 @@ impl Gateway {
         origin: Origin,
     ) -> Exchange {
         let (ticket, progress_token) =
-            (Ticket::of(&request), request.meta.get(meta::PROGRESS_TOKEN).cloned());
-        let flight = match self.parking.resume(&ticket, &request) {
+            (Ticket::of(&request, self.caller(&origin)), request.meta.get(meta::PROGRESS_TOKEN).cloned());
+        let flight = match self.lasting.parking.resume(&ticket, &request) {
             Some(Ok(flight)) => flight,
             Some(Err(reply)) => return Exchange::answered(id, reply),
             None => {
@@ -80,7 +80,7 @@ impl Gateway {
                 Flight::new(work.boxed(), events)
             }
         };
-        Exchange::new(id, flight, Asking::Modern(Arc::clone(self), ticket), progress_token)
+        Exchange::new(id, flight, Asking::Modern(self.lasting.parking.clone(), ticket), progress_token)
     }
 
     async fn discover(&self) -> Reply {

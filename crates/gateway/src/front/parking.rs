@@ -1,5 +1,8 @@
 //! A legacy server's call stays open while a modern client fetches the answer to its question.
 
+use std::sync::Arc;
+
+use stipule::Caller;
 use stipule_json::{Object, Raw, Text};
 use stipule_mcp::{Question, Reply, Request, RpcError};
 
@@ -12,15 +15,17 @@ const QUESTION_KEY: &str = "question";
 /// What a request must repeat to pick up a parked call.
 #[derive(Clone)]
 pub(crate) struct Ticket {
+    caller: Arc<Caller>,
     method: Text,
     subject: Option<Raw>,
     arguments: Option<Raw>,
 }
 
 impl Ticket {
-    pub fn of(request: &Request) -> Self {
+    pub fn of(request: &Request, caller: &Arc<Caller>) -> Self {
         let member = |name| request.params.get(name).cloned();
         Self {
+            caller: Arc::clone(caller),
             method: request.method.clone(),
             subject: member("name").or_else(|| member("uri")),
             arguments: member("arguments"),
@@ -31,7 +36,8 @@ impl Ticket {
         let value = |raw: &Option<Raw>| {
             raw.as_ref().unwrap_or(&Raw::EMPTY_OBJECT).tree().ok().map(|tree| tree.canonical())
         };
-        self.method == other.method
+        self.caller.id == other.caller.id
+            && self.method == other.method
             && value(&self.subject) == value(&other.subject)
             && value(&self.arguments) == value(&other.arguments)
     }

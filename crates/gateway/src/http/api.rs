@@ -7,16 +7,17 @@ use std::sync::Arc;
 
 use http::{Method, StatusCode};
 use hyper::body::Incoming;
+use opentelemetry::context::FutureExt;
 use stipule::view::{Call, Claim};
-use stipule::{Caller, SteerError, StoreError, Task, TaskId};
+use stipule::{Caller, Right, SteerError, StoreError, Task, TaskId};
 use stipule_json::Text;
 
 use self::bodies::{
     Claims, NewCall, NewFact, NewTask, OfferQuery, Progress, Report, Run, Sentence, TaskState,
 };
 pub use self::openapi::openapi;
-use super::Server;
 use super::rest::{Fault, Reply, decode, decode_query, json, no_content, read_text};
+use super::{Server, Visit, not_found};
 use crate::Gateway;
 use crate::relay::{Errand, Next, Relay};
 use crate::waiting::Waiting;
@@ -25,6 +26,8 @@ use crate::waiting::Waiting;
 pub(super) struct Suspended {
     owner: (String, TaskId),
     relay: Relay,
+    /// The tool that was asked for, if the relay has only one call.
+    called: String,
     errand: Errand,
 }
 
@@ -46,16 +49,24 @@ impl From<SteerError> for Fault {
     }
 }
 
+/// Any one of these lets a caller ask for `path`, which follows `/v1/tasks`.
+pub(super) fn rights(path: &[&str]) -> &'static [Right] {
+    match path {
+        [_] | [_, "claims" | "route"] => &[Right::Call, Right::Steer],
+        [_, "offer" | "dispatch" | "calls"] | [_, "runs", _] => &[Right::Call],
+        _ => &[Right::Steer],
+    }
+}
+
 impl Server {
-    pub(super) async fn api(&self, request: http::Request<Incoming>) -> Reply {
-        let (gateway, caller) = (&self.gateway, &self.gateway.caller);
-        let (head, body) = request.into_parts();
-        let (path, body) = (head.uri.path().split('/').skip(2).collect::<Vec<_>>(), read_text(body).await?);
+    pub(super) async fn api(&self, visit: &Visit, path: &[&str], request: http::Request<Incoming>) -> Reply {
+        let (Visit { gateway, caller }, (head, body)) = (visit, request.into_parts());
+        let body = read_text(body).await?;
         gateway.await_tools().await.map_err(|error| Fault::new(StatusCode::SERVICE_UNAVAILABLE, error))?;
-        let (name, operation) = match (&head.method, &*path) {
-            (&Method::POST, ["tasks"]) => return open(gateway, caller, decode(&body)?).await,
-            (_, ["tasks", name, operation @ ..]) => (*name, operation),
-            _ => return Err(no_such_operation()),
+        let (name, operation) = match (&head.method, path) {
+            (&Method::POST, []) => return open(gateway, caller, decode(&body)?).await,
+            (_, [name, operation @ ..]) => (*name, operation),
+            _ => return Err(not_found()),
         };
         let task = gateway.task_named(caller, name.to_owned());
         if !task.id().is_fresh() || !task.is_open().await? {
@@ -64,23 +75,35 @@ impl Server {
                 "there is no such task; one ends after 24 idle hours",
             ));
         }
-        let relay = match (&head.method, operation) {
-            (&Method::POST, ["dispatch"]) => gateway.relay_response(task.clone(), body),
+        let origin = super::mcp::origin(visit, &head.headers).map_err(Fault::bad)?;
+        let (relay, called) = match (&head.method, operation) {
+            (&Method::POST, ["dispatch"]) => (gateway.relay_response(task.clone(), body), String::new()),
             (&Method::POST, ["calls"]) => {
                 let NewCall { tool, arguments, key } = decode(&body)?;
-                let origin = super::mcp::origin(&head.headers).map_err(Fault::bad)?;
                 let arguments = arguments.clone().into_string().unwrap_or_else(|| arguments.into_text());
-                gateway.relay_call(task.clone(), (tool, arguments), key.or(origin.idempotency_key), None)
+                (
+                    gateway.relay_call(
+                        task.clone(),
+                        (tool.clone(), arguments),
+                        key.or(origin.idempotency_key),
+                        None,
+                    ),
+                    tool,
+                )
             }
-            (&Method::POST, ["runs", run]) => self.resume(caller, &task, run, decode(&body)?)?,
+            (&Method::POST, ["runs", run]) => self.resume(&task, run, decode(&body)?)?,
             _ => return on_task(&task, (&head.method, operation), head.uri.query(), &body).await,
         };
-        self.advance(caller, &task, relay).await
+        let span = gateway
+            .lasting
+            .telemetry
+            .span(|| format!("POST /v1/tasks/{{task}}/{}", operation.first().unwrap_or(&"")), origin.trace);
+        self.advance(gateway, &task, relay, called).with_context(span.unwrap_or_default()).await
     }
 
-    fn resume(&self, caller: &Caller, task: &Task, run: &str, report: Report) -> Result<Relay, Fault> {
+    fn resume(&self, task: &Task, run: &str, report: Report) -> Result<(Relay, String), Fault> {
         let is_owner = |Suspended { owner, .. }: &Suspended| {
-            (owner.0 == caller.id && owner.1 == *task.id()).then_some(())
+            (owner.0 == task.caller().id && owner.1 == *task.id()).then_some(())
         };
         let suspended = self.runs.look(run, is_owner).and_then(|()| self.runs.take(run));
         let gone = || {
@@ -89,19 +112,19 @@ impl Server {
                 "there is no such run; one waits 10 minutes, in the process that began it",
             )
         };
-        let Suspended { relay, errand, .. } = suspended.ok_or_else(gone)?;
+        let Suspended { relay, called, errand, .. } = suspended.ok_or_else(gone)?;
         errand.report(report.into());
-        Ok(relay)
+        Ok((relay, called))
     }
 
-    async fn advance(&self, caller: &Caller, task: &Task, mut relay: Relay) -> Reply {
+    async fn advance(&self, gateway: &Gateway, task: &Task, mut relay: Relay, called: String) -> Reply {
         let progress = loop {
             match relay.next().await {
                 Next::Run(errand) => {
                     let (tool, arguments) =
                         (errand.plan.definition().name().to_owned(), errand.arguments.clone());
-                    let owner = (caller.id.clone(), task.id().clone());
-                    match self.runs.put("run_", Suspended { owner, relay, errand }) {
+                    let owner = (task.caller().id.clone(), task.id().clone());
+                    match self.runs.put("run_", Suspended { owner, relay, called: called.clone(), errand }) {
                         Ok(id) => break Progress::Run { run: Run { id, tool, arguments } },
                         Err(refused) => {
                             refused.errand.report(stipule::Outcome::unavailable("too many runs are waiting"));
@@ -109,9 +132,13 @@ impl Server {
                         }
                     }
                 }
-                Next::Answer(answer) => break Progress::Answer { answer: Box::new((&answer).into()) },
+                Next::Answer(answer) => {
+                    gateway.count(&called, &answer);
+                    break Progress::Answer { answer: Box::new((&answer).into()) };
+                }
                 Next::Turn(turn) => {
                     let turn = turn.map_err(Fault::bad)?;
+                    turn.calls.iter().for_each(|call| gateway.count(&call.tool, &call.answer));
                     let calls = turn.calls.iter().map(Call::from).collect();
                     break Progress::Turn { messages: turn.messages, calls, text: turn.text };
                 }
@@ -157,10 +184,6 @@ async fn on_task(task: &Task, operation: (&Method, &[&str]), query: Option<&str>
             let NewFact { fact, key, value } = decode(body)?;
             task.assert(&fact, &key, &value).await.map(no_content)?
         }
-        _ => return Err(no_such_operation()),
+        _ => return Err(not_found()),
     })
-}
-
-fn no_such_operation() -> Fault {
-    Fault::new(StatusCode::NOT_FOUND, "there is no such operation; /openapi.json lists them")
 }

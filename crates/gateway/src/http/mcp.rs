@@ -10,10 +10,11 @@ use hyper::body::Incoming;
 use stipule_json::Raw;
 use stipule_mcp::{Era, Malformed, Message, Request, Revision, RpcError, code, headers, meta};
 
-use super::Server;
 use super::respond::{self, Response};
+use super::{Server, Visit};
 use crate::front::{self, Exchange, Session};
 use crate::gateway::Origin;
+use crate::telemetry::context_of_headers;
 
 const TASK: HeaderName = HeaderName::from_static("stipule-task");
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
@@ -41,17 +42,17 @@ enum Accepted {
 }
 
 impl Server {
-    pub(super) async fn mcp(&self, request: http::Request<Incoming>) -> Response {
+    pub(super) async fn mcp(&self, visit: &Visit, request: http::Request<Incoming>) -> Response {
         let (head, body) = request.into_parts();
         let session = head.headers.get(headers::SESSION_ID).map(HeaderValue::as_bytes);
         let outcome = match (&head.method, session) {
-            (&Method::POST, _) => self.post(&head.headers, body).await,
+            (&Method::POST, _) => self.post(visit, &head.headers, body).await,
             (&Method::GET, Some(_)) => self
-                .session(&head.headers, &Raw::NULL)
-                .map(|session| respond::events(session.standing(&self.gateway).0.into_stream())),
+                .session(visit, &head.headers, &Raw::NULL)
+                .map(|session| respond::events(session.standing(&visit.gateway).0.into_stream())),
             (&Method::DELETE, Some(id)) => self
                 .sessions
-                .close(id)
+                .close(id, &visit.caller)
                 .map(|()| respond::empty(StatusCode::OK))
                 .ok_or_else(|| no_session(&Raw::NULL)),
             _ => {
@@ -65,16 +66,16 @@ impl Server {
         })
     }
 
-    async fn post(&self, headers: &HeaderMap, body: Incoming) -> Result<Response, Rejection> {
+    async fn post(&self, visit: &Visit, headers: &HeaderMap, body: Incoming) -> Result<Response, Rejection> {
         let bytes = read(body).await?;
         let may_stream = headers
             .get(ACCEPT)
             .and_then(|kinds| kinds.to_str().ok())
             .is_none_or(|kinds| kinds.contains("event-stream") || kinds.contains("*/*"));
         if let Some(members) = front::split_batch(&bytes) {
-            return Ok(Box::pin(self.batch(headers, members?)).await);
+            return Ok(Box::pin(self.batch(visit, headers, members?)).await);
         }
-        Ok(match self.accept(headers, Message::parse(bytes)?)? {
+        Ok(match self.accept(visit, headers, Message::parse(bytes)?)? {
             Accepted::Exchange(exchange, era) => respond::exchange(exchange, era, may_stream).await,
             Accepted::NewSession(exchange, id) => {
                 let mut response = Box::pin(respond::exchange(exchange, Era::Legacy, may_stream)).await;
@@ -86,11 +87,11 @@ impl Server {
     }
 
     /// Each member is taken as if it had come alone.
-    async fn batch(&self, headers: &HeaderMap, members: Vec<Bytes>) -> Response {
+    async fn batch(&self, visit: &Visit, headers: &HeaderMap, members: Vec<Bytes>) -> Response {
         let exchanges = members.into_iter().filter_map(|member| {
             match Message::parse(member)
                 .map_err(Rejection::from)
-                .and_then(|message| self.accept(headers, message))
+                .and_then(|message| self.accept(visit, headers, message))
             {
                 Ok(Accepted::Exchange(exchange, _) | Accepted::NewSession(exchange, _)) => Some(exchange),
                 Ok(Accepted::NoAnswer) => None,
@@ -105,22 +106,22 @@ impl Server {
         }
     }
 
-    fn accept(&self, headers: &HeaderMap, message: Message) -> Result<Accepted, Rejection> {
+    fn accept(&self, visit: &Visit, headers: &HeaderMap, message: Message) -> Result<Accepted, Rejection> {
         let (id, mut request) = match message {
             Message::Request { id, method, params } => {
                 let request = Request::from_wire(method, params).map_err(Rejection::bad(&id))?;
                 (id, request)
             }
             Message::Notification(notification) => {
-                self.session(headers, &Raw::NULL)?.notified(&self.gateway, notification, false);
+                self.session(visit, headers, &Raw::NULL)?.notified(&visit.gateway, notification, false);
                 return Ok(Accepted::NoAnswer);
             }
             Message::Response { id, reply } => {
-                self.session(headers, &Raw::NULL)?.answered(&id, reply);
+                self.session(visit, headers, &Raw::NULL)?.answered(&id, reply);
                 return Ok(Accepted::NoAnswer);
             }
         };
-        let mut origin = origin(headers).map_err(Rejection::bad(&id))?;
+        let mut origin = origin(visit, headers).map_err(Rejection::bad(&id))?;
         let is_legacy_header =
             |date: &HeaderValue| revision(date).is_some_and(|revision| revision.era() == Era::Legacy);
         let has_modern_header = !headers.get(headers::PROTOCOL_VERSION).is_none_or(is_legacy_header);
@@ -135,24 +136,26 @@ impl Server {
             (request.mirrored, origin.mirrors_arguments) =
                 (mirrored.map(|(name, value)| (name.clone(), value.clone())).collect(), true);
             return Ok(Accepted::Exchange(
-                self.gateway.modern_exchange(id, request, Arc::new(client), origin),
+                visit.gateway.modern_exchange(id, request, Arc::new(client), origin),
                 Era::Modern,
             ));
         }
         if request.method == "initialize" {
             let session = Session::initialize(&request.params);
             return Ok(Accepted::NewSession(
-                session.exchange(&self.gateway, id, request, origin),
-                self.sessions.open(session),
+                session.exchange(&visit.gateway, id, request, origin),
+                self.sessions.open(session, &visit.caller),
             ));
         }
-        let exchange = self.session(headers, &id)?.exchange(&self.gateway, id, request, origin);
+        let exchange = self.session(visit, headers, &id)?.exchange(&visit.gateway, id, request, origin);
         Ok(Accepted::Exchange(exchange.outliving_its_reader(), Era::Legacy))
     }
 
-    fn session(&self, headers: &HeaderMap, id: &Raw) -> Result<Arc<Session>, Rejection> {
+    fn session(&self, visit: &Visit, headers: &HeaderMap, id: &Raw) -> Result<Arc<Session>, Rejection> {
         match headers.get(headers::SESSION_ID) {
-            Some(session) => self.sessions.get(session.as_bytes()).ok_or_else(|| no_session(id)),
+            Some(session) => {
+                self.sessions.get(session.as_bytes(), &visit.caller).ok_or_else(|| no_session(id))
+            }
             None => Ok(Session::anonymous(
                 headers.get(headers::PROTOCOL_VERSION).and_then(revision).unwrap_or(Revision::V2025_03_26),
             )),
@@ -179,7 +182,7 @@ async fn read(body: Incoming) -> Result<Bytes, Rejection> {
     })
 }
 
-pub(super) fn origin(headers: &HeaderMap) -> Result<Origin, RpcError> {
+pub(super) fn origin(visit: &Visit, headers: &HeaderMap) -> Result<Origin, RpcError> {
     let read = |name: HeaderName| {
         let Some(value) = headers.get(&name) else { return Ok(None) };
         let text = std::str::from_utf8(value.as_bytes()).ok().filter(|text| (1..=512).contains(&text.len()));
@@ -187,7 +190,13 @@ pub(super) fn origin(headers: &HeaderMap) -> Result<Origin, RpcError> {
             RpcError::invalid_params(format_args!("the header {name} must be 1 to 512 bytes of text"))
         })
     };
-    Ok(Origin { task: read(TASK)?, idempotency_key: read(IDEMPOTENCY_KEY)?, mirrors_arguments: false })
+    Ok(Origin {
+        caller: Some(Arc::clone(&visit.caller)),
+        trace: context_of_headers(headers),
+        task: read(TASK)?,
+        idempotency_key: read(IDEMPOTENCY_KEY)?,
+        mirrors_arguments: false,
+    })
 }
 
 /// Whatever routed the request by its headers must have routed it by what it says.

@@ -10,8 +10,7 @@ use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use http::{HeaderValue, StatusCode};
 use http_body_util::{Either, Full, StreamBody};
 use hyper::body::Frame;
-use stipule_json::Raw;
-use stipule_mcp::{Era, Message, RpcError, code};
+use stipule_mcp::{Era, Message, code};
 use tokio::time::timeout;
 
 use crate::front::{Exchange, Outgoing};
@@ -22,7 +21,7 @@ const KEEP_ALIVE: Duration = Duration::from_secs(15);
 type Events = Pin<Box<dyn Stream<Item = Result<Frame<Bytes>, Infallible>> + Send>>;
 pub(super) type Response = http::Response<Either<Full<Bytes>, StreamBody<Events>>>;
 
-fn whole(status: StatusCode, kind: &'static str, body: Bytes) -> Response {
+pub(super) fn whole(status: StatusCode, kind: &'static str, body: Bytes) -> Response {
     let mut response = Response::new(Either::Left(Full::new(body)));
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(kind));
@@ -33,19 +32,10 @@ pub(super) fn json(status: StatusCode, body: Bytes) -> Response {
     whole(status, "application/json", body)
 }
 
-pub(super) fn text(status: StatusCode, body: &'static str) -> Response {
-    whole(status, "text/plain; charset=utf-8", body.into())
-}
-
 pub(super) fn empty(status: StatusCode) -> Response {
     let mut response = Response::new(Either::Left(Full::default()));
     *response.status_mut() = status;
     response
-}
-
-/// An error for a request whose id is not known.
-pub(super) fn error(status: StatusCode, error: RpcError) -> Response {
-    json(status, Message::Response { id: Raw::NULL, reply: Err(error) }.encode())
 }
 
 pub(super) async fn exchange(mut exchange: Exchange, era: Era, may_stream: bool) -> Response {

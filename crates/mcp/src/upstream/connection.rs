@@ -154,7 +154,7 @@ impl Connection {
         let outcome = match self.transport.get() {
             Some(Transport::Http(endpoint)) => tokio::select! {
                 biased;
-                outcome = endpoint.exchange(id, endpoint.headers(revision, Some(request)), line) => outcome,
+                outcome = endpoint.exchange(id, revision, request, line) => outcome,
                 outcome = &mut replied => outcome.unwrap_or_else(lost),
             },
             Some(Transport::Stdio(process)) if process.send(line.clone()) => {

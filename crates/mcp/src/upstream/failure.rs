@@ -19,6 +19,9 @@ pub enum Failure {
         /// From `Retry-After`.
         retry_after: Option<Duration>,
     },
+    /// The server wants a login that we do not have. This says what a person must do.
+    #[error("{0}")]
+    Unauthorized(String),
     /// The process, session or address that it was meant for is gone. Another may take it.
     #[error("the connection to the server was being renewed")]
     Stale,
@@ -34,7 +37,7 @@ impl Failure {
 }
 
 /// An error with its causes, which is where hyper and rustls put the useful part.
-pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
+pub fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
     let causes: Vec<String> =
         std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect();
     causes.join(": ")

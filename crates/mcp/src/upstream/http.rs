@@ -5,17 +5,20 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::StreamExt;
-use http::header::{ACCEPT, CONTENT_TYPE, HOST, LOCATION, RETRY_AFTER, USER_AGENT};
+use http::header::{
+    ACCEPT, AUTHORIZATION, CONTENT_TYPE, HOST, LOCATION, RETRY_AFTER, USER_AGENT, WWW_AUTHENTICATE,
+};
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, Uri};
 use http_body_util::{BodyExt, Full, Limited};
 use parking_lot::RwLock;
 use sse_stream::SseByteStream;
 use tokio::time::{sleep, timeout};
 
+use super::credential::{Credential, Token};
 use super::failure::{Failure, with_causes};
 use super::pool::{Pool, PooledBody};
 use super::router::Router;
-use crate::{Era, MAX_MESSAGE_BYTES, Malformed, Message, Reply, Request, Revision, headers};
+use crate::{Era, MAX_MESSAGE_BYTES, Malformed, Message, Reply, Request, Revision, headers, meta};
 
 const RECONNECT_DELAY: Duration = Duration::from_secs(1);
 
@@ -24,6 +27,14 @@ const RECONNECT_DELAY: Duration = Duration::from_secs(1);
 pub struct Remote {
     uri: Uri,
     headers: HeaderMap,
+    credential: Option<Arc<dyn Credential>>,
+}
+
+/// A login belongs to the address.
+impl PartialEq for Remote {
+    fn eq(&self, other: &Self) -> bool {
+        self.uri == other.uri && self.headers == other.headers
+    }
 }
 
 impl Remote {
@@ -50,7 +61,18 @@ impl Remote {
                 value,
             );
         }
-        Ok(Self { uri, headers: map })
+        Ok(Self { uri, headers: map, credential: None })
+    }
+
+    /// Its URL, which may hold a secret.
+    pub fn url(&self) -> String {
+        self.uri.to_string()
+    }
+
+    /// Logs in with `credential`, unless it has an `Authorization` header of its own.
+    #[must_use]
+    pub fn with_credential(self, credential: Arc<dyn Credential>) -> Self {
+        Self { credential: (!self.headers.contains_key(AUTHORIZATION)).then_some(credential), ..self }
     }
 }
 
@@ -58,6 +80,7 @@ pub(super) struct Endpoint {
     pool: Arc<Pool>,
     path: RwLock<Uri>,
     headers: HeaderMap,
+    credential: Option<Arc<dyn Credential>>,
     session: OnceLock<HeaderValue>,
     router: Arc<Router>,
 }
@@ -75,13 +98,14 @@ impl Endpoint {
             pool: Pool::new(remote.uri.clone())?,
             path: RwLock::new(path_of(&remote.uri)),
             headers: remote.headers.clone(),
+            credential: remote.credential.clone(),
             session: OnceLock::new(),
             router,
         })
     }
 
     /// The headers of a message in `revision`, which is unknown until `initialize` is answered.
-    pub fn headers(&self, revision: Option<Revision>, request: Option<&Request>) -> HeaderMap {
+    fn headers(&self, revision: Option<Revision>, request: Option<&Request>) -> HeaderMap {
         let mut map = HeaderMap::with_capacity(self.headers.len() + 5);
         map.extend(self.headers.iter().map(|(name, value)| (name.clone(), value.clone())));
         if let Some(revision) = revision {
@@ -97,10 +121,53 @@ impl Endpoint {
             map.extend(request.subject().map(|subject| (headers::NAME, headers::encode(&subject))));
             map.extend(request.mirrored.iter().cloned());
         }
+        for name in meta::TRACE_CONTEXT {
+            let value = request.and_then(|request| HeaderValue::from_str(&request.meta.str(name)?).ok());
+            map.extend(value.map(|value| (http::HeaderName::from_static(name), value)));
+        }
         map
     }
 
+    /// Sends a request with the login's token. A 401 was not acted on, so that is sent once more with a new token.
     async fn send(
+        &self,
+        method: Method,
+        headers: impl Fn() -> HeaderMap,
+        body: Bytes,
+    ) -> Result<Response<PooledBody>, Failure> {
+        let Some(credential) = &self.credential else { return self.transmit(method, headers(), body).await };
+        let mut token = match credential.token() {
+            Token::Absent => None,
+            Token::Valid(token) => Some(token),
+            // If it cannot be renewed it may still have a moment left, and the server will say.
+            Token::Expired(token) => Some(credential.renew(Some(token.clone()), None).await.unwrap_or(token)),
+        };
+        let mut is_renewed = false;
+        loop {
+            let mut headers = headers();
+            headers.extend(token.clone().map(|token| (AUTHORIZATION, token)));
+            let response = self.transmit(method.clone(), headers, body.clone()).await?;
+            let challenge = || Some(response.headers().get(WWW_AUTHENTICATE)?.to_str().ok()?.to_owned());
+            match response.status() {
+                StatusCode::UNAUTHORIZED if !std::mem::replace(&mut is_renewed, true) => {
+                    token = Some(credential.renew(token, challenge()).await.map_err(Failure::Unauthorized)?);
+                }
+                StatusCode::FORBIDDEN => {
+                    let advice = challenge().and_then(|challenge| credential.forbidden(&challenge));
+                    match (advice, credential.token()) {
+                        (None, _) => return Ok(response),
+                        (_, Token::Valid(wider)) if token.as_ref() != Some(&wider) && !is_renewed => {
+                            (token, is_renewed) = (Some(wider), true);
+                        }
+                        (Some(advice), _) => return Err(Failure::Unauthorized(advice)),
+                    }
+                }
+                _ => return Ok(response),
+            }
+        }
+    }
+
+    async fn transmit(
         &self,
         method: Method,
         headers: HeaderMap,
@@ -117,21 +184,26 @@ impl Endpoint {
     }
 
     /// Posts the request with this id and reads its response. Whatever else arrives goes to the router.
-    pub async fn exchange(&self, id: u64, headers: HeaderMap, body: Bytes) -> Result<Reply, Failure> {
-        let version = headers.get(headers::PROTOCOL_VERSION).cloned();
+    pub async fn exchange(
+        &self,
+        id: u64,
+        revision: Option<Revision>,
+        request: &Request,
+        body: Bytes,
+    ) -> Result<Reply, Failure> {
         crate::let_others_run().await;
-        let response = self.send(Method::POST, headers, body).await?;
+        let response = self.send(Method::POST, || self.headers(revision, Some(request)), body).await?;
         if !response.status().is_success() {
             return Box::pin(self.refusal(response)).await;
         }
-        if let (None, Some(session)) = (&version, response.headers().get(headers::SESSION_ID)) {
+        if let (None, Some(session)) = (revision, response.headers().get(headers::SESSION_ID)) {
             // A copy, because the header shares its connection's buffer.
             self.session.get_or_init(|| {
                 HeaderValue::from_bytes(session.as_bytes()).unwrap_or_else(|_| session.clone())
             });
         }
         if is_event_stream(&response) {
-            return Box::pin(self.follow(id, response, version)).await;
+            return Box::pin(self.follow(id, response, revision)).await;
         }
         match Message::parse(read_body(response).await?) {
             Ok(Message::Response { id: answered, reply })
@@ -181,9 +253,8 @@ impl Endpoint {
         &self,
         id: u64,
         mut response: Response<PooledBody>,
-        version: Option<HeaderValue>,
+        revision: Option<Revision>,
     ) -> Result<Reply, Failure> {
-        let revision = version.as_ref().and_then(|version| Revision::parse(version.to_str().ok()?));
         let mut bookmark = Bookmark::default();
         loop {
             let broken = match self.read_events(response, Some(id), &mut bookmark).await {
@@ -209,7 +280,7 @@ impl Endpoint {
         if let Some(last_event) = &bookmark.last_event {
             headers.insert("last-event-id", last_event.clone());
         }
-        self.send(Method::GET, headers, Bytes::new()).await
+        self.send(Method::GET, || headers.clone(), Bytes::new()).await
     }
 
     async fn read_events(
@@ -270,14 +341,14 @@ impl Endpoint {
 
     /// Posts a notification or a response.
     pub async fn post(&self, revision: Option<Revision>, body: Bytes) -> Result<(), Failure> {
-        read_body(self.send(Method::POST, self.headers(revision, None), body).await?).await.map(drop)
+        read_body(self.send(Method::POST, || self.headers(revision, None), body).await?).await.map(drop)
     }
 
     pub async fn end_session(&self, revision: Option<Revision>) {
         if self.session.get().is_some() {
             let _ = timeout(
                 RECONNECT_DELAY,
-                self.send(Method::DELETE, self.headers(revision, None), Bytes::new()),
+                self.send(Method::DELETE, || self.headers(revision, None), Bytes::new()),
             )
             .await;
         }

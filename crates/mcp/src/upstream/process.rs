@@ -20,7 +20,7 @@ use crate::{Line, Lines, Malformed, write_lines};
 const GRACE: Duration = Duration::from_millis(750);
 
 /// How to start a server.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Launch {
     /// The program.
     pub program: OsString,
@@ -28,6 +28,8 @@ pub struct Launch {
     pub args: Vec<OsString>,
     /// Added to the gateway's own environment.
     pub env: Vec<(String, String)>,
+    /// Variables of the gateway's own that it must not see.
+    pub withheld: Vec<String>,
     /// Its working directory.
     pub cwd: Option<PathBuf>,
     /// Whether to discard its standard error, which it otherwise shares with the gateway.
@@ -44,7 +46,10 @@ impl Process {
     pub fn spawn(launch: &Launch, router: Arc<Router>) -> Result<Self, String> {
         let mut command = CommandWrap::with_new(&launch.program, |command| {
             // The state's address may hold a password, and a server has no business with the state.
-            command.args(&launch.args).env_remove("STIPULE_STATE").envs(launch.env.iter().cloned());
+            for variable in launch.withheld.iter().map(String::as_str).chain(["STIPULE_STATE"]) {
+                command.env_remove(variable);
+            }
+            command.args(&launch.args).envs(launch.env.iter().cloned());
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(if launch.is_quiet {
                 Stdio::null()
             } else {

@@ -16,6 +16,10 @@ impl Api {
         Self { port: gateway.port, prefix: String::new(), headers: Vec::new() }
     }
 
+    pub fn bearing(&self, token: &str) -> Self {
+        Self { headers: vec![("authorization", format!("Bearer {token}"))], ..self.clone() }
+    }
+
     /// Opens a task, and gives a client whose paths start at it.
     pub fn open_task(&self, body: &Value) -> Self {
         let (code, state) = self.post("/v1/tasks", body);

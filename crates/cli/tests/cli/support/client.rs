@@ -30,6 +30,7 @@ pub struct Client {
 
 pub struct HttpResponse {
     pub status: u16,
+    pub head: String,
     pub session: Option<String>,
     pub body: BufReader<TcpStream>,
 }
@@ -53,15 +54,31 @@ fn read_head(stream: TcpStream) -> Option<HttpResponse> {
     let head: Vec<String> =
         body.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let session = head.iter().find_map(|line| line.strip_prefix("mcp-session-id: ")).map(str::to_owned);
-    Some(HttpResponse { status: head.first()?.split(' ').nth(1)?.parse().ok()?, session, body })
+    Some(HttpResponse {
+        status: head.first()?.split(' ').nth(1)?.parse().ok()?,
+        head: head.join("\n"),
+        session,
+        body,
+    })
 }
 
 /// One HTTP request, with its status and body, or `None` if the connection failed.
 pub fn http(port: u16, line: &str, headers: &[(&str, &str)], body: &str) -> Option<(u16, Value)> {
+    let (status, _, body) = http_text(port, line, headers, body)?;
+    Some((status, serde_json::from_str(&body).unwrap_or_default()))
+}
+
+/// The same, with its head and its body as they came.
+pub fn http_text(
+    port: u16,
+    line: &str,
+    headers: &[(&str, &str)],
+    body: &str,
+) -> Option<(u16, String, String)> {
     let headers: Vec<_> =
         headers.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect();
     let response = read_head(start(port, line, &headers, body).ok()?)?;
-    Some((response.status, serde_json::from_reader(response.body).unwrap_or_default()))
+    Some((response.status, response.head, std::io::read_to_string(response.body).unwrap_or_default()))
 }
 
 fn forward(reader: impl BufRead, inbox: &Sender<String>) {
@@ -99,6 +116,11 @@ impl Client {
         Self::new(revision, None, gateway.port)
     }
 
+    pub fn bearing(mut self, token: &str) -> Self {
+        self.headers.push(("authorization".to_owned(), format!("Bearer {token}")));
+        self
+    }
+
     /// Declares that it can be asked anything, and will say `answer`.
     pub fn answering(self, answer: Value) -> Self {
         Self { capabilities: json!({"elicitation": {}, "sampling": {}, "roots": {}}), answer, ..self }
@@ -114,10 +136,11 @@ impl Client {
             assert_eq!(self.request("initialize", params)["result"]["protocolVersion"], self.revision);
         } else {
             let initialize = json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params});
-            let session = read_head(start(self.port, "POST /mcp", &[], &initialize.to_string()).unwrap())
-                .unwrap()
-                .session
-                .unwrap();
+            let session =
+                read_head(start(self.port, "POST /mcp", &self.headers, &initialize.to_string()).unwrap())
+                    .unwrap()
+                    .session
+                    .unwrap();
             self.headers.push(("mcp-session-id".to_owned(), session));
             let (standing, inbox) = (
                 read_head(start(self.port, "GET /mcp", &self.headers, "").unwrap()).unwrap(),

@@ -1,0 +1,37 @@
+//! `run`.
+
+use anyhow::Result;
+use stipule::TaskId;
+use stipule_gateway::{Live, stdio};
+
+use crate::Report;
+use crate::gateway::{Front, GateFlags, ReloadFlags, Reloader, Source, Spans};
+use crate::options::Options;
+use crate::signals::stop_signal;
+
+#[derive(clap::Args)]
+pub struct Run {
+    #[command(flatten)]
+    reload: ReloadFlags,
+    #[command(flatten)]
+    gate: GateFlags,
+}
+
+impl Run {
+    pub async fn run(self, options: &Options) -> Result<Report> {
+        let (stop, spans) = (stop_signal()?, Spans::from_environment()?);
+        // Claude Code names its conversation to a stdio server only this way.
+        let conversation = std::env::var("CLAUDE_CODE_SESSION_ID").ok().filter(|id| !id.is_empty());
+        let unnamed_task = conversation
+            .map_or_else(|| TaskId::Shared(format!("stdio-{:016x}", rand::random::<u64>())), TaskId::Named);
+        let source = Source { options, flags: &self.gate, front: Front::Stdio, unnamed_task };
+        let project = source.project()?;
+        let reloader = Reloader::new(&source, &self.reload, &project, None)?;
+        let live = Live::new(source.start(&project).await?);
+        spans.follow(&live.current());
+        tokio::select! {
+            served = stdio::serve(&live, stop) => Ok(served.map(|()| Report::Clean)?),
+            never = reloader.run(&live) => match never {},
+        }
+    }
+}

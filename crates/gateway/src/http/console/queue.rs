@@ -1,0 +1,63 @@
+//! What waits for a person.
+
+use maud::{Markup, html};
+use stipule::view::{Item, Pending};
+
+use super::parts::{facts, name, task_link, text, time};
+
+/// Of each kind, oldest first.
+const MAX_SHOWN: usize = 100;
+
+pub(super) fn page(pending: &Pending) -> Markup {
+    let decide = |id: &str| {
+        html! {
+            button.primary id={"approve-" (id)} data-post={"proposals/" (id) "/approve"}
+                data-says="Approved. It runs once, when the agent sends it again within 15 minutes." { "Approve" }
+            button id={"deny-" (id)} data-post={"proposals/" (id) "/deny"} data-says="Denied. The same call is refused for 15 minutes." { "Deny" }
+        }
+    };
+    let resolve = |id: &str| {
+        html! {
+            button id={"done-" (id)} data-post={"writes/" (id) "/resolve"} data-body=r#"{"done":true}"#
+                data-says="Recorded as done. A repeat is answered ALREADY_DONE." { "It happened" }
+            button id={"not-done-" (id)} data-post={"writes/" (id) "/resolve"} data-body=r#"{"done":false}"#
+                data-says="Recorded as not done. The call may run again." { "It did not happen" }
+        }
+    };
+    html! {
+        h1 { "Waiting for approval" }
+        (cards(&pending.proposals, "No call waits for approval.", decide))
+        h1 { "Outcome unknown" }
+        @if !pending.unknown.is_empty() { p.quiet { "These were sent, and no answer came. Look at the server before you say." } }
+        (cards(&pending.unknown, "Every write's outcome is known.", resolve))
+    }
+}
+
+fn cards(items: &[Item], if_none: &str, buttons: impl Fn(&str) -> Markup) -> Markup {
+    html! {
+        @if items.is_empty() { p.quiet { (if_none) } }
+        @for item in items.iter().take(MAX_SHOWN) {
+            article id=(item.id()) tabindex="-1" {
+                header {
+                    h2 { (name(&item.tool)) }
+                    span.quiet {
+                        @match &item.task {
+                            Some(task) => (task_link(&item.caller, &stipule::TaskId::Named(task.clone()).label())),
+                            None => (text(&item.caller)),
+                        }
+                        " · " (time(item.at)) " · " (item.id())
+                    }
+                }
+                @match item.arguments.as_ref().and_then(|arguments| arguments.tree().ok()) {
+                    Some(arguments) => dl {
+                        @for (argument, value) in arguments.members() { dt { (name(argument)) } dd { (name(&value.to_string())) } }
+                    },
+                    None => p.quiet { "The arguments were too large to keep." },
+                }
+                (facts(&item.evidence, "It rests on no facts."))
+                footer { (buttons(item.id())) }
+            }
+        }
+        @if items.len() > MAX_SHOWN { p.quiet { "And " (items.len() - MAX_SHOWN) " more." } }
+    }
+}
