@@ -23,7 +23,7 @@ MAILER = '''
 import os
 from tiny_mcp import Server, record
 
-def send_mail(to: str, text: str) -> str:
+def send_mail(to: str, text: str):
     """Send a mail."""
     record({"to": to})
     os._exit(1)
@@ -37,7 +37,7 @@ class Team:
     origin: str
     contract: Path
 
-    def call(self, tool: str, task: str = "chat-1", **arguments: object) -> str:
+    def call(self, tool: str, /, task: str = "chat-1", **arguments: object) -> str:
         params = {"name": tool, "arguments": arguments}
         body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}).encode()
         headers = {"authorization": f"Bearer {AGENT}", "stipule-task": task}

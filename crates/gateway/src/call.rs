@@ -87,7 +87,7 @@ impl Gateway {
                 Ok(step) => step,
                 Err(_) => Box::pin(self.begin_afresh(&task, &call)).await.map_err(|unknown| {
                     observation.end(Status::NotFound, Stage::Selection);
-                    RpcError::invalid_params(unknown)
+                    self.check_listed().err().unwrap_or_else(|| RpcError::invalid_params(unknown))
                 })?,
             };
             let answer = match self.drive(step, request, peer).await {

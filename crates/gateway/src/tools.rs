@@ -1,5 +1,6 @@
 //! Keeps the gate's catalog in step with the servers' lists.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -40,6 +41,8 @@ pub(crate) struct Tools {
 
 struct Lists {
     servers: Vec<ServerTools>,
+    /// Why a server that is up would not list its tools, by its index.
+    refusals: BTreeMap<usize, String>,
     /// Until start-up ends, lists are only collected.
     in_force: bool,
 }
@@ -48,7 +51,7 @@ impl Tools {
     pub fn new(servers: Vec<ServerTools>) -> Self {
         let asked = servers.iter().map(|_| tokio::sync::Mutex::new(None)).collect();
         let versions = servers.iter().map(|_| AtomicU64::new(0)).collect();
-        let lists = Mutex::new(Lists { servers, in_force: false });
+        let lists = Mutex::new(Lists { servers, refusals: BTreeMap::new(), in_force: false });
         Self { started: SetOnce::new(), mirrors: ArcSwap::default(), lists, asked, versions }
     }
 }
@@ -139,29 +142,30 @@ impl Gateway {
             // It has been stopped, or is reported as down.
             Err(_) if upstream.info_now().is_none() => return None,
             Err(reason) => {
-                tracing::warn!("server `{}` did not list its tools: {reason}", upstream.name());
+                let refusal = format!("server `{}` did not list its tools: {reason}", upstream.name());
+                tracing::warn!("{refusal}");
+                self.tools.lists.lock().refusals.insert(index, refusal);
                 return None;
             }
         };
         *asked = Some(now);
-        let definitions: Vec<_> =
-            tools.iter().filter_map(|tool| Definition::new(tool.tree().ok()?.to_value())).collect();
-
-        let changed = self.take_list(index, definitions, tools.len());
+        let (definitions, faults) = read_definitions(&tools, upstream.reads_mirrors());
+        let changed = self.take_list(index, definitions, &faults);
         known_version.store(version, Relaxed);
         changed
     }
 
-    fn take_list(&self, index: usize, definitions: Vec<Definition>, listed: usize) -> Option<bool> {
+    fn take_list(&self, index: usize, definitions: Vec<Definition>, faults: &[String]) -> Option<bool> {
         let (mut lists, server) = (self.tools.lists.lock(), &self.servers.get(index)?.name);
+        lists.refusals.remove(&index);
         let known = &mut lists.servers.get_mut(index)?.tools;
         if known.as_ref() == Some(&definitions) {
             return Some(false);
         }
-        if definitions.len() < listed {
+        for fault in faults {
             tracing::warn!(
-                "server `{server}` lists {} tools with no name or with ambiguous JSON",
-                listed - definitions.len()
+                "server `{server}` lists a tool that is not served: {}",
+                stipule::view::inert(fault)
             );
         }
         *known = Some(definitions);
@@ -188,7 +192,7 @@ impl Gateway {
             tracing::warn!("tool `{}` is not served: {}", fault.tool, fault.reason);
         }
         let mirrors = catalog.plans().filter_map(|plan| {
-            Some((plan.name().to_owned(), Mirrors::of(plan.definition().input_schema()?)))
+            Some((plan.name().to_owned(), Mirrors::of(plan.definition().input_schema()?).ok()?))
         });
         self.tools.mirrors.store(Arc::new(mirrors.filter(|(_, mirrors)| !mirrors.is_empty()).collect()));
         mistakes
@@ -254,6 +258,30 @@ impl Gateway {
         if was_started {
             self.refetch().await;
         }
+        self.check_listed()?;
         Ok(Object::new().with("tools", Raw::of(&self.gate.catalog().listing(caller, self.gate.now()))))
     }
+
+    /// Fails if no tool is known because servers would not list theirs, as one that wants a login. An empty list would hide that.
+    pub(crate) fn check_listed(&self) -> Result<(), RpcError> {
+        let lists = self.tools.lists.lock();
+        if lists.refusals.is_empty() || lists.servers.iter().any(|server| server.tools.is_some()) {
+            return Ok(());
+        }
+        Err(RpcError::internal(Vec::from_iter(lists.refusals.values().cloned()).join("\n")))
+    }
+}
+
+/// The tools that can be served, and what is wrong with the others.
+fn read_definitions(listed: &[Raw], must_mirror: bool) -> (Vec<Definition>, Vec<String>) {
+    let read = |tool: &Raw| {
+        let definition = tool.tree().ok().and_then(|tool| Definition::new(tool.to_value()));
+        let definition = definition.ok_or("it has no name, or its JSON is ambiguous")?;
+        match definition.input_schema().filter(|_| must_mirror).map(Mirrors::of) {
+            Some(Err(fault)) => Err(format!("in `{}`, {fault}", definition.name())),
+            _ => Ok(definition),
+        }
+    };
+    let mut faults = Vec::new();
+    (listed.iter().filter_map(|tool| read(tool).map_err(|fault| faults.push(fault)).ok()).collect(), faults)
 }

@@ -49,23 +49,36 @@ pub fn decode(value: &HeaderValue) -> Option<Cow<'_, str>> {
 pub struct Mirrors(Vec<(HeaderName, Vec<String>)>);
 
 impl Mirrors {
-    /// Finds the marks in an input schema.
-    pub fn of(schema: &Value) -> Self {
-        fn search(schema: &Value, path: &mut Vec<String>, found: &mut Mirrors) {
-            let header = schema.get("x-mcp-header").and_then(Value::as_str);
-            if let Some(Ok(header)) = header.map(|name| format!("{PARAM_PREFIX}{name}").parse()) {
-                found.0.push((header, path.clone()));
-            }
-            for (name, property) in schema.get("properties").and_then(Value::as_object).into_iter().flatten()
-            {
-                path.push(name.clone());
-                search(property, path, found);
-                path.pop();
-            }
-        }
+    /// Finds the marks in an input schema. If one breaks the protocol's rules, it says how.
+    pub fn of(schema: &Value) -> Result<Self, &'static str> {
         let mut found = Self::default();
-        search(schema, &mut Vec::new(), &mut found);
-        found
+        found.search(schema, &mut Vec::new()).map(|()| found)
+    }
+
+    fn search(&mut self, schema: &Value, path: &mut Vec<String>) -> Result<(), &'static str> {
+        if let Some(mark) = schema.get("x-mcp-header") {
+            let header = mark
+                .as_str()
+                .filter(|name| !name.is_empty())
+                .and_then(|name| format!("{PARAM_PREFIX}{name}").parse().ok());
+            let header: HeaderName = header.ok_or("an `x-mcp-header` is not a header's name")?;
+            if self.0.iter().any(|(known, _)| *known == header) {
+                return Err("two arguments have the same `x-mcp-header`");
+            }
+            if matches!(
+                schema.get("type").and_then(Value::as_str),
+                Some("null" | "number" | "array" | "object")
+            ) {
+                return Err("an argument with `x-mcp-header` is not a string, an integer or a boolean");
+            }
+            self.0.push((header, path.clone()));
+        }
+        for (name, property) in schema.get("properties").and_then(Value::as_object).into_iter().flatten() {
+            path.push(name.clone());
+            self.search(property, path)?;
+            path.pop();
+        }
+        Ok(())
     }
 
     /// Whether no argument is marked.

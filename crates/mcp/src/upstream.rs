@@ -208,6 +208,12 @@ impl Upstream {
         self.connection_now().map(|connection| connection.info())
     }
 
+    /// Whether it is up, and is sent arguments in headers too.
+    pub fn reads_mirrors(&self) -> bool {
+        self.connection_now()
+            .is_some_and(|connection| connection.era() == Era::Modern && connection.endpoint().is_some())
+    }
+
     /// A number that changes whenever the server restarts or says that its tools have. It waits for a restart as a request would.
     pub async fn tools_version(&self) -> Result<u64, Failure> {
         Ok(self.connection().await?.router.tools_version.load(std::sync::atomic::Ordering::Relaxed))

@@ -60,7 +60,12 @@ fn one_callers_facts_and_results_are_nothing_to_another() {
     let gateway = sandbox.serve();
     let [mut a, mut b] = agents(&gateway);
     for meta in [json!({}), json!({"stipule/task": "same name"})] {
-        a.call_with("get", json!({"id": 1, "reply": saying("code ZX-900")}), meta.clone());
+        // The escape keeps the code out of the arguments, since an echo is no evidence.
+        a.call_with(
+            "get",
+            json!({"id": 1, "reply": saying("code ZX-900").replace('-', r"\u002d")}),
+            meta.clone(),
+        );
         for (client, expected) in [(&mut b, "FAILED_PRECONDITION"), (&mut a, "OK")] {
             for (tool, arguments) in
                 [("track", json!({"code": "ZX-900"})), ("ship", json!({"id": 1, "in": meta}))]
@@ -257,7 +262,7 @@ fn a_jwt_must_be_live_signed_by_the_issuer_and_meant_for_us() {
     let with_shared_secret = jsonwebtoken::encode(
         &jsonwebtoken::Header::default(),
         &json!({"iss": issuer.origin(), "aud": URL, "sub": "a", "exp": now() + 600}),
-        &jsonwebtoken::EncodingKey::from_secret(issuer.ask("/jwks", "").as_bytes()),
+        &jsonwebtoken::EncodingKey::from_secret(issuer.ask("/jwks", "").as_bytes()).unwrap(),
     );
     for (token, reason) in [
         (issuer.sign(&json!({"exp": now() - 1})), "expired"),

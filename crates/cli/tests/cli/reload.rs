@@ -80,7 +80,7 @@ fn a_broken_contract_is_reported_and_the_old_one_stays() {
     let gateway = sandbox.serve();
     let mut client = Client::on_http(&gateway, MODERN);
     let is_stale =
-        || http_text(gateway.port, "GET /metrics", &[], "").unwrap().2.contains("stipule_contract_stale 1");
+        || http_text(gateway.port, "GET /metrics", &[], "").unwrap().2.contains("\nstipule_contract_stale 1");
     let breakages: [(&dyn Fn(), &str); 6] = [
         (&|| rewrite(&sandbox, &[], "tools: {act: {efect: read}}"), "effect"),
         (&|| rewrite(&sandbox, &[], "tools: {acts: {effect: read}}"), "acts"),

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 
 use super::connection::Connection;
 use super::{Audience, Failure};
-use crate::{Era, Message, Notification, Request, Revision, meta};
+use crate::{Era, Message, Notification, Request, Revision, code, meta};
 
 /// A legacy server may ignore the probe. After this long it is sent `initialize` as well.
 const PROBE_PATIENCE: Duration = Duration::from_millis(1500);
@@ -139,7 +139,9 @@ async fn ask(
     request: Request,
 ) -> Result<Object, String> {
     let mut outcome = connection.request_in(revision, &request, None).await;
-    if matches!(outcome, Err(Failure::Stale)) {
+    // Behind a balancer, the next replica may speak the revision that this one does not.
+    let is_other_revision = matches!(&outcome, Ok(Err(error)) if error.code() == code::UNSUPPORTED_VERSION);
+    if is_other_revision || matches!(outcome, Err(Failure::Stale)) {
         outcome = connection.request_in(revision, &request, None).await;
     }
     outcome
