@@ -54,7 +54,7 @@ fn cards(items: &[Item], if_none: &str, buttons: impl Fn(&str) -> Markup) -> Mar
                     },
                     None => p.quiet { "The arguments were too large to keep." },
                 }
-                (facts(&item.evidence, "It rests on no facts."))
+                (facts(&item.evidence, "It names no fact by key."))
                 footer { (buttons(item.id())) }
             }
         }
