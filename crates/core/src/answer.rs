@@ -14,7 +14,7 @@ pub struct ToolResult(pub Object);
 impl ToolResult {
     /// A result that is only text.
     pub fn from_text(text: &str) -> Self {
-        Self(Object::new().with("content", Raw::array([&text_block(text)])))
+        Self(Object::new().with("content", Raw::of(&[TextBlock { text }])))
     }
 
     /// A tool's own error.
@@ -24,7 +24,15 @@ impl ToolResult {
 
     /// A value, as text and, if it is an object, as structured content too.
     pub fn from_value(value: Raw) -> Self {
-        let result = Self::from_text(&value.as_str().unwrap_or(value.json().into()));
+        if value.json().starts_with('"') {
+            return Self(
+                Object::new().with(
+                    "content",
+                    Raw::stored([r#"[{"type":"text","text":"#, value.json(), "}]"].concat()),
+                ),
+            );
+        }
+        let result = Self::from_text(value.json());
         if value.is_object() { Self(result.0.with("structuredContent", value)) } else { result }
     }
 
@@ -71,12 +79,14 @@ impl ToolResult {
     /// Adds a text block at the end.
     pub fn append_text(&mut self, text: &str) {
         let blocks = self.0.get("content").and_then(Raw::as_array).unwrap_or_default();
-        self.0.set("content", Raw::array(blocks.iter().chain([&text_block(text)])));
+        self.0.set("content", Raw::array(blocks.iter().chain([&Raw::of(&TextBlock { text })])));
     }
 }
 
-fn text_block(text: &str) -> Raw {
-    Object::new().with("type", Raw::literal(r#""text""#)).with("text", text).into()
+#[derive(serde::Serialize)]
+#[serde(tag = "type", rename = "text")]
+struct TextBlock<'a> {
+    text: &'a str,
 }
 
 /// The end of a call.

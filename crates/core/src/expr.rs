@@ -35,13 +35,17 @@ struct Compiled {
     source: String,
     tree: IdedExpr,
     references: Vec<Reference>,
+    /// Whether it is no more than `variable.name.name`.
+    is_path: bool,
 }
 
 impl Expr {
     /// Parses `source`, and checks its functions and its literal patterns.
     pub fn compile(source: &str, macros: &Macros) -> Result<Self, SyntaxError> {
         let (tree, references) = syntax::parse(source, macros)?;
-        Ok(Self(Arc::new(Compiled { source: source.trim().to_owned(), tree, references })))
+        let source = source.trim().to_owned();
+        let is_path = matches!(&*references, [only] if source.split('.').eq([&only.variable].into_iter().chain(&only.path)));
+        Ok(Self(Arc::new(Compiled { source, tree, references, is_path })))
     }
 
     /// The text that it was written as.
@@ -89,6 +93,13 @@ impl Expr {
 
     /// Evaluates to a key, or a list of them.
     pub fn keys(&self, scope: &Scope) -> Result<Keys, EvalError> {
+        // Other numbers must take the form that CEL gives them, as they do in arguments.
+        let plain = |key: Raw| {
+            key.decode::<i64>().map(|int| int.to_string()).or_else(|| Some(key.as_str()?.into_owned()))
+        };
+        if let Some(key) = self.as_written(scope).and_then(plain) {
+            return Ok(Keys::One(key));
+        }
         let key =
             |key: Json<'_>| if matches!(key, Json::Null) { Err("a key is null") } else { Ok(key_text(key)) };
         self.read(scope, |value| match value {
@@ -99,9 +110,18 @@ impl Expr {
 
     /// Evaluates to the items of a list, or the values of a map.
     pub fn items(&self, scope: &Scope) -> Result<Vec<Raw>, EvalError> {
+        if let Some(items) = self.as_written(scope).and_then(|list| list.as_array()) {
+            return Ok(items);
+        }
         let value = self.json(scope)?;
         let values = || Some(value.as_object()?.iter().map(|(_, value)| value.clone()).collect());
         value.as_array().or_else(values).ok_or_else(|| self.error("the result is not a list or a map"))
+    }
+
+    /// What a mere path leads to in a variable's text. A result of a thousand rows is then not converted whole.
+    fn as_written(&self, scope: &Scope) -> Option<Raw> {
+        let Reference { variable, path, .. } = self.references().first().filter(|_| self.0.is_path)?;
+        path.iter().try_fold(scope.text(variable)?.clone(), |value, name| value.as_object()?.remove(name))
     }
 
     fn read<T>(

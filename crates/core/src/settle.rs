@@ -186,7 +186,7 @@ impl Judgement {
             facts::withdraw(txn, session.key(), name, key, ticket.seen.unwrap_or(0));
         }
         if let Some(tokens) = &findings.tokens {
-            txn.put(keys::results(session.key()) + &call.receipt().0, tokens, Some(txn.now + facts::MAX_AGE));
+            txn.put(keys::results(session.key()) + &tokens.digest(), tokens, Some(txn.now + facts::MAX_AGE));
         }
         for key in ticket.attempts.iter().filter(|_| !self.is_suspended) {
             match (self.answer.status().is_error(), txn.value::<u32>(key)) {
@@ -287,7 +287,15 @@ impl Call {
         }
         if self.catalog.reads_results && !status.is_error() && !judgement.is_suspended {
             let result = &judgement.answer.result;
-            let texts = [&*result.text(), result.structured().map_or("", |value| value.json())];
+            let text = result.text();
+            let texts = [
+                &*text,
+                result
+                    .structured()
+                    .map(|value| value.json())
+                    .filter(|json| *json != text)
+                    .unwrap_or_default(),
+            ];
             let tokens = Tokens::of_result(&texts, &self.arguments.tree().unwrap_or_default());
             judgement.findings.tokens = Some(tokens).filter(|tokens| !tokens.is_empty());
         }

@@ -100,7 +100,7 @@ impl Connection {
             return self.receive_when_full(bytes).await;
         };
         let output = self.output.clone();
-        match front::split_batch(&bytes) {
+        match Message::split_batch(&bytes) {
             Some(Err(too_long)) => self.reject(too_long).await,
             Some(Ok(members)) => {
                 let messages = Exchange::batch(

@@ -16,7 +16,7 @@ mod tree;
 pub use bytestring::ByteString as Text;
 pub use number::Number;
 pub use object::Object;
-pub use parse::{MAX_DEPTH, ParseError, ParseErrorKind};
+pub use parse::{MAX_DEPTH, MAX_VALUES, ParseError, ParseErrorKind};
 pub use raw::{Raw, text_from_bytes};
 pub use reader::{ReadError, Reader};
 pub use tree::{Json, Members, write_string};

@@ -10,6 +10,8 @@ use crate::{Json, Number, pointer};
 
 /// How deep arrays and objects may nest in a value that is judged.
 pub const MAX_DEPTH: usize = 100;
+/// How many values one text may hold. Each takes twenty times the two bytes that can write it.
+pub const MAX_VALUES: usize = 4_000_000;
 
 /// Why text was refused, and where.
 #[derive(Debug, thiserror::Error)]
@@ -30,6 +32,9 @@ pub enum ParseErrorKind {
     /// Nesting goes past [`MAX_DEPTH`].
     #[error("nested more than {MAX_DEPTH} levels deep")]
     TooDeep,
+    /// It has more than [`MAX_VALUES`].
+    #[error("it has more than {MAX_VALUES} values")]
+    TooLarge,
     /// The text ends in the middle of a value.
     #[error("the JSON is truncated: it ends in the middle of a value; send it again whole")]
     Truncated,
@@ -41,8 +46,14 @@ pub enum ParseErrorKind {
 impl<'a> Json<'a> {
     /// Reads one value, refusing duplicate keys and nesting past [`MAX_DEPTH`].
     pub fn parse(text: &'a str) -> Result<Self, ParseError> {
-        let mut reader =
-            Reader { numerals: Numerals(text), unread_numerals: 0, depth: 0, fault: None, path: vec![] };
+        let mut reader = Reader {
+            numerals: Numerals(text),
+            unread_numerals: 0,
+            depth: 0,
+            values: 0,
+            fault: None,
+            path: vec![],
+        };
         let mut deserializer = serde_json::Deserializer::from_str(text);
         let read = (&mut reader).deserialize(&mut deserializer);
         read.and_then(|value| deserializer.end().map(|()| value)).map_err(|error| {
@@ -52,7 +63,7 @@ impl<'a> Json<'a> {
                 None => ParseErrorKind::Syntax(error),
             };
             let mut path = reader.path;
-            if matches!(kind, ParseErrorKind::TooDeep) {
+            if matches!(kind, ParseErrorKind::TooDeep | ParseErrorKind::TooLarge) {
                 path.drain(..path.len().saturating_sub(1));
             }
             ParseError {
@@ -68,6 +79,7 @@ struct Reader<'a> {
     /// Integers read since `numerals` last moved. They need no text, so most documents are never rescanned.
     unread_numerals: usize,
     depth: usize,
+    values: usize,
     fault: Option<ParseErrorKind>,
     /// The way to the fault, innermost step first, gathered as the error unwinds.
     path: Vec<String>,
@@ -82,6 +94,11 @@ impl<'a> Reader<'a> {
     fn descend<E: Error>(&mut self) -> Result<(), E> {
         self.depth += 1;
         if self.depth > MAX_DEPTH { Err(self.fail(ParseErrorKind::TooDeep)) } else { Ok(()) }
+    }
+
+    fn count<E: Error>(&mut self) -> Result<(), E> {
+        self.values += 1;
+        if self.values > MAX_VALUES { Err(self.fail(ParseErrorKind::TooLarge)) } else { Ok(()) }
     }
 
     fn integer(&mut self, value: impl Into<serde_json::Number>) -> Json<'a> {
@@ -142,6 +159,7 @@ impl<'a> Visitor<'a> for &mut Reader<'a> {
         while let Some(item) =
             seq.next_element_seed(&mut *self).inspect_err(|_| self.path.push(items.len().to_string()))?
         {
+            self.count()?;
             items.push(item);
         }
         self.depth -= 1;
@@ -153,6 +171,7 @@ impl<'a> Visitor<'a> for &mut Reader<'a> {
         let mut members = Vec::new();
         while let Some(Json::String(key)) = map.next_key_seed(&mut *self)? {
             let value = map.next_value_seed(&mut *self).inspect_err(|_| self.path.push(key.to_string()))?;
+            self.count()?;
             members.push((key, value));
         }
         if let Some(key) = repeated(&members) {

@@ -29,7 +29,7 @@ impl Raw {
         serde_json::to_string(value).map_or(Self::NULL, |json| Self(json.into()))
     }
 
-    /// JSON that this program wrote to its own store. It is not checked again.
+    /// JSON that this program wrote itself, as to its own store. It is not checked again.
     pub fn stored(json: String) -> Self {
         Self(json.into())
     }

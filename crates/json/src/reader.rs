@@ -8,6 +8,9 @@ use crate::parse::repeated;
 use crate::strings::end_of_string;
 use crate::{Object, Raw, Text};
 
+/// How many items or members are taken from one array or object. Those that are only skipped do not count.
+const MAX_PARTS: usize = 1_000_000;
+
 /// Why text could not be read.
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
@@ -23,6 +26,9 @@ pub enum ReadError {
     /// An object names a member twice.
     #[error("duplicate key {:?}", format!("{:.100}", .0))]
     Duplicate(String),
+    /// An array or object is too long to take apart.
+    #[error("it has more than {MAX_PARTS} items or members")]
+    TooLong,
 }
 
 /// A position in JSON text. Objects can be read at any depth on the way, so the text is scanned once.
@@ -106,14 +112,16 @@ impl<'a> Reader<'a> {
         if !self.take(open) {
             return Err(self.fault(kind));
         }
-        let mut is_first = true;
-        while !self.take(close) {
-            if !std::mem::take(&mut is_first) && !self.take(b',') {
+        for taken in 0..=MAX_PARTS {
+            if self.take(close) {
+                return Ok(());
+            }
+            if taken > 0 && !self.take(b',') {
                 return Err(self.fault(kind));
             }
             read(self)?;
         }
-        Ok(())
+        Err(ReadError::TooLong)
     }
 
     /// It loops instead of recursing, so no nesting is too deep for it.

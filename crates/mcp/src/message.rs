@@ -12,6 +12,9 @@ use crate::{RpcError, code};
 /// The largest message that is read, in either direction.
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 
+/// The most messages in one batch.
+const MAX_BATCH: usize = 1000;
+
 /// What a request comes to.
 pub type Reply = Result<Object, RpcError>;
 
@@ -127,13 +130,19 @@ impl Message {
     }
 
     /// The members of a batch, each still to be read, or `None` if `bytes` is not a batch.
-    pub fn split_batch(bytes: &Bytes) -> Option<Vec<Bytes>> {
+    pub fn split_batch(bytes: &Bytes) -> Option<Result<Vec<Bytes>, Malformed>> {
         if bytes.trim_ascii_start().first() != Some(&b'[') {
             return None;
         }
-        let members = Raw::parse(text_from_bytes(bytes.clone()).ok()?).ok()?.as_array()?;
-        (!members.is_empty())
-            .then(|| members.into_iter().map(|member| member.into_text().into_bytes()).collect())
+        match Reader::whole(&text_from_bytes(bytes.clone()).ok()?, Reader::items) {
+            Ok(members) if members.len() <= MAX_BATCH => (!members.is_empty())
+                .then(|| Ok(members.into_iter().map(|member| member.into_text().into_bytes()).collect())),
+            Ok(_) | Err(ReadError::TooLong) => Some(Err(Malformed::anonymous(
+                code::INVALID_REQUEST,
+                format_args!("a batch holds at most {MAX_BATCH} messages"),
+            ))),
+            Err(_) => None,
+        }
     }
 
     fn parse_text(text: &Text) -> Result<Self, Malformed> {

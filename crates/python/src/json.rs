@@ -21,7 +21,7 @@ pub fn read(py: Python<'_>, value: &(impl serde::Serialize + ?Sized)) -> PyResul
 }
 
 pub fn write(value: &Bound<'_, PyAny>) -> PyResult<String> {
-    let mut json = String::with_capacity(128);
+    let mut json = String::with_capacity(512);
     append(value, 0, &mut json).map(|()| json)
 }
 

@@ -13,6 +13,9 @@ mod task;
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 pyo3::create_exception!(
     stipule,
     GateError,

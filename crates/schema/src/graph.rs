@@ -28,6 +28,8 @@ pub(crate) struct Node {
     /// The types that it and the subschemas it applies leave room for. `integer` counts as `number`.
     pub types: JsonTypeSet,
     pub properties: IndexMap<String, NodeId, RandomState>,
+    /// Those of `properties` that list their values, and so can tell the branches of a union apart.
+    pub tags: Vec<(String, NodeId)>,
     pub required: Vec<String>,
     /// Names that only `dependentRequired` and its kin mention.
     pub mentioned: Vec<String>,
@@ -181,6 +183,14 @@ impl Graph {
         alone.flatten().or_else(|| self.dialect.compile_at(&self.document, &self[id].pointer))
     }
 
+    /// Whether the subschema's tags leave room for `value`. Unlike [`accepts`](Self::accepts), this does not descend into it.
+    pub fn fits_tags(&self, id: NodeId, value: &Json<'_>) -> bool {
+        let fits =
+            |(name, tag): &(String, NodeId)| value.get(name).is_none_or(|member| self.accepts(*tag, member));
+        self[id].tags.iter().all(fits)
+            && !matches!(*self[id].applied, [Applied::Always(target)] if !self.fits_tags(target, value))
+    }
+
     /// Whether `type` keywords leave room for a value of this type.
     pub fn admits(&self, id: NodeId, kind: JsonType) -> bool {
         self[id].types.contains(kind)
@@ -294,6 +304,7 @@ impl<'a> Builder<'a> {
             pointer,
             types: if *schema == false { JsonTypeSet::empty() } else { JsonTypeSet::all() },
             properties: IndexMap::default(),
+            tags: Vec::new(),
             required: Vec::new(),
             mentioned: Vec::new(),
             patterns: Vec::new(),
@@ -326,7 +337,14 @@ impl<'a> Builder<'a> {
         match keyword {
             "type" => node.types = types(value),
             "required" => node.required = strings(value).collect(),
-            "properties" => node.properties = self.by_name(&at(), value).into_iter().collect(),
+            "properties" => {
+                let properties = self.by_name(&at(), value);
+                let is_tag = |name: &String| {
+                    value.get(name).is_some_and(|schema| schema.get("const").or(schema.get("enum")).is_some())
+                };
+                node.tags = properties.iter().filter(|(name, _)| is_tag(name)).cloned().collect();
+                node.properties = properties.into_iter().collect();
+            }
             "patternProperties" => {
                 for (pattern, id) in self.by_name(&at(), value) {
                     node.patterns.push((Pattern(self.dialect.compile(&json!({ "pattern": pattern }))?), id));

@@ -95,7 +95,11 @@ impl<'g> Position<'g> {
         }
         let mut matched: SmallVec<[NodeId; 4]> = SmallVec::new();
         if force != Force::Idle {
-            matched.extend(candidates.iter().copied().filter(|&branch| graph.accepts(branch, value)));
+            matched.extend(candidates.iter().copied().filter(|&branch| graph.fits_tags(branch, value)));
+            // If one is left, it either takes the value or is the one that was meant.
+            if matched.len() > 1 {
+                matched.retain(|branch| graph.accepts(*branch, value));
+            }
             if matched.is_empty() {
                 // The value is invalid anyway. Go on with the branch that its author meant.
                 matched.extend(crate::nearest_branch::choose(graph, &candidates, value));

@@ -56,6 +56,27 @@ impl Contender {
         Ok(contender)
     }
 
+    async fn with_jwt(upstream: Upstream, issuer: &Process) -> Result<Self> {
+        let (origin, url) = (format!("http://127.0.0.1:{}", issuer.port), "https://bench.example/mcp");
+        let gateway = Process::stipule(
+            upstream,
+            false,
+            &format!("access: {{url: '{url}', jwt: {{issuer: '{origin}'}}}}"),
+            None,
+        )?;
+        let claims = serde_json::json!({"iss": origin, "aud": url, "sub": "agent", "scope": "stipule:call", "exp": u32::MAX, "more": "x".repeat(400)});
+        let token = reqwest::Client::new()
+            .post(origin + "/sign")
+            .body(claims.to_string())
+            .send()
+            .await?
+            .text()
+            .await?;
+        let mut contender = Self::new("stipule, with a JWT", gateway, "small", false);
+        contender.load.headers = format!("authorization: Bearer {token}\r\n");
+        Ok(contender)
+    }
+
     async fn with_keys(upstream: Upstream, state: Option<&str>, keys: u64) -> Result<Self> {
         let contender = Self::new(
             format!("stipule, {keys} keys"),
@@ -90,6 +111,16 @@ pub async fn run(options: &Options) -> Result<()> {
                 .map(|nginx| Contender::new("nginx", nginx, tool, is_modern)),
         );
         race(case, &contenders, options).await?;
+    }
+    if let Some(case) = Some("JWTs").filter(|case| options.wants(case)) {
+        let issuer = Process::issuer()?;
+        let open = Contender::new("stipule", Process::stipule(http, false, "", None)?, "small", false);
+        race(
+            case,
+            &[Contender::with_jwt(http, &issuer).await?, open, Contender::mcp_proxy(http, "small", false)?],
+            options,
+        )
+        .await?;
     }
     if let Some(case) = Some("requires and checks").filter(|case| options.wants(case)) {
         let many = Contender::with_facts(http, |_| 100_000, |id| id * 7919 % 100_000).await?;

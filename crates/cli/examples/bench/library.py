@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Literal
 
 import stipule
-from jsonschema import Draft202012Validator
+from jsonschema import Draft202012Validator, validate
 from pydantic import BaseModel, Field
 
 
@@ -55,6 +55,7 @@ else:
         outputs and outputs.is_valid(value),
     )
 if workload["name"].startswith("small"):
+    contenders["jsonschema.validate"] = lambda: validate(arguments, definition["inputSchema"])
     contenders["pydantic"] = lambda: FourArguments.model_validate(arguments)
 
 samples = [[microseconds(work, seconds) for work in contenders.values()] for _ in range(rounds)]

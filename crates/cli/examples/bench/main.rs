@@ -10,6 +10,7 @@ mod library;
 mod load;
 mod pipes;
 mod rig;
+mod sqlite;
 mod startup;
 mod width;
 mod workloads;

@@ -69,6 +69,13 @@ impl Process {
         })
     }
 
+    /// The tests' server, which is an issuer of JWTs too.
+    pub fn issuer() -> Result<Self> {
+        Self::start(|port, _| {
+            Ok(command(std::env::current_exe()?.with_file_name("fixture"), ["--http", &port.to_string()]))
+        })
+    }
+
     /// `rules` is the rest of the contract, and `state` a PostgreSQL URL.
     pub fn stipule(upstream: Upstream, is_modern: bool, rules: &str, state: Option<&str>) -> Result<Self> {
         Self::start(|port, folder| {
@@ -116,7 +123,7 @@ impl Process {
                 .map(|kind| format!("{kind}_temp_path {kind};"))
                 .concat();
             let settings = format!(
-                "daemon off; master_process off; pid nginx.pid; events {{}}
+                "daemon off; master_process off; pid nginx.pid; events {{ worker_connections 8192; }}
                  http {{ access_log off; {paths} keepalive_requests 100000000;
                    upstream backend {{ server 127.0.0.1:{backend}; keepalive 1024; keepalive_requests 100000000; }}
                    server {{ listen 127.0.0.1:{port}; location / {{

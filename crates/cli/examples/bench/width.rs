@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use crate::load::Load;
 use crate::rig::Process;
 use crate::workloads::{self, PRIMER, TOOL, Workload};
-use crate::{Options, backend, library, median, pipes, report};
+use crate::{Options, backend, library, median, pipes, report, sqlite};
 
 type Adjust = fn(&mut Load);
 
@@ -39,7 +39,9 @@ pub async fn run(options: &Options) -> Result<()> {
     for (name, contract, adjust) in
         traffic.into_iter().filter(|(name, ..)| options.wants(&format!("{name}, HTTP")))
     {
-        let workload = Workload { contract: contract.unwrap_or(&small.contract).clone(), ..small.clone() };
+        let rows_stored = contract.is_some().into();
+        let workload =
+            Workload { contract: contract.unwrap_or(&small.contract).clone(), rows_stored, ..small.clone() };
         over_http(&workload, name, adjust, options).await.with_context(|| name.to_owned())?;
     }
     Ok(())
@@ -61,11 +63,21 @@ async fn over_http(workload: &Workload, name: &str, adjust: Adjust, options: &Op
     let gated = Load { port: gateway.port, is_refused: workload.is_refused, ..bare.clone() };
     gated.run(std::time::Duration::MAX, gated.tasks).await?;
 
-    let (mut ours, mut floor) = (Vec::new(), Vec::new());
+    let (mut ours, mut proxied, mut stored) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..options.rounds {
         ours.push(1e6 / gated.run(options.round / 4, u64::MAX).await?);
-        floor.push(1e6 / bare.run(options.round / 4, u64::MAX).await?);
+        proxied.push(1e6 / bare.run(options.round / 4, u64::MAX).await?);
+        if workload.rows_stored > 0 {
+            stored.push(sqlite::store(workload.rows_stored, options.round / 8).await?);
+        }
     }
-    report(name, "HTTP", median(ours), &[("nginx", median(floor))]);
+    let floors =
+        [("nginx", proxied), ("raw SQLite", stored)].into_iter().filter(|(_, times)| !times.is_empty());
+    report(
+        name,
+        "HTTP",
+        median(ours),
+        &floors.map(|(floor, times)| (floor, median(times))).collect::<Vec<_>>(),
+    );
     Ok(())
 }

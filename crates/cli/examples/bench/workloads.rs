@@ -19,6 +19,8 @@ pub struct Workload {
     /// What both tools return.
     pub value: Value,
     pub is_refused: bool,
+    /// How many rows a call leaves in the store.
+    pub rows_stored: usize,
 }
 
 impl Workload {
@@ -33,6 +35,7 @@ impl Workload {
             arguments,
             value: source_text(230).into(),
             is_refused: false,
+            rows_stored: 0,
         }
     }
 
@@ -134,10 +137,10 @@ fn output_schema(name: String, count: usize) -> Workload {
 
 fn facts(name: String, count: usize) -> Workload {
     let contract = json!({TOOL: {"effect": "read", "establishes": {"order": {"each": "result.rows", "key": "item.id"}}}});
-    Workload { contract, ..rows(name, count) }
+    Workload { contract, rows_stored: count, ..rows(name, count) }
 }
 
 fn provenance(name: String, count: usize) -> Workload {
     let contract = json!({TOOL: {"effect": "read", "args": {"query": {"from": "results"}}}});
-    Workload { contract, arguments: json!({"id": 7, "query": "ord-42"}), ..rows(name, count) }
+    Workload { contract, arguments: json!({"id": 7, "query": "ord-42"}), rows_stored: 1, ..rows(name, count) }
 }

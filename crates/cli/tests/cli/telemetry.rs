@@ -130,6 +130,13 @@ tools:
     client.call("act", json!({"v": CANARY, "fail": -32603, "message": CANARY}));
     client.call("written", json!({"v": format!("{CANARY}b"), "fail": -32603, "message": CANARY}));
     client.call("edit_file", json!({"path": [CANARY], "size": CANARY, "lines": format!("[\"{CANARY}\"]")}));
+    let typed =
+        json!({"a": {"enum": [1]}, "b": {"type": "integer"}, "c": {"maxLength": 1}, "d": {"pattern": "^$"}});
+    client.call("act", json!({"tools": [{"name": "act", "inputSchema": {"additionalProperties": true}, "outputSchema": {"properties": typed}}]}));
+    for name in ["a", "b", "c", "d"] {
+        let echo = json!({"content": [], "structuredContent": {name: CANARY}}).to_string();
+        assert_eq!(status(&client.call("act", json!({"v": 1, "reply": echo}))), "INTERNAL");
+    }
     let shown = metrics(&gateway);
     stop(gateway);
 

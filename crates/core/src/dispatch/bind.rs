@@ -84,6 +84,12 @@ impl Dispatch<'_, '_> {
         }
         if level.rewrites() {
             self.ticket.arguments = Raw::from(&tree);
+            // Bound values can take it past a limit, and the rules below must be able to read it.
+            if let Some(Err(error)) = below.map(|_| self.ticket.arguments.tree()) {
+                return Err(
+                    Verdict::internal(Stage::Dispatch, format!("with its bound arguments, {error}")).into()
+                );
+            }
         }
         Ok(self.view(below.map(|below| &**below), tree, !input.identity.is_empty()))
     }

@@ -64,6 +64,11 @@ impl Scope {
         super::value::to_json(&*self.resolve(name)?).ok().map(|json| Raw::from(&json))
     }
 
+    /// The text that a variable was set to, or null if it was set to a value.
+    pub(super) fn text(&self, name: &str) -> Option<&Raw> {
+        self.0.iter().find(|(known, _)| known == name).map(|(_, variable)| &variable.json)
+    }
+
     fn set_value(&mut self, name: impl Into<Cow<'static, str>>, value: Box<dyn Val>) {
         self.set(name.into(), Variable { json: Raw::NULL, value: Some(value).into() });
     }

@@ -1,16 +1,16 @@
 //! `establishes`: the facts that a result shows, and those that it fails to show again.
 
-use indexmap::IndexMap;
+use foldhash::HashSet;
 use stipule_json::Raw;
 
 use super::meaning::Breach;
 use crate::contract::file::Effect;
 use crate::contract::rules::Establish;
 use crate::dispatch::{Call, Ticket};
-use crate::expr::{EvalError, Expr, Scope};
+use crate::expr::{EvalError, Expr, Keys, Scope};
 use crate::state::Fact;
 use crate::state::tokens::Tokens;
-use crate::{Status, Time, ToolResult, Verdict};
+use crate::{Receipt, Status, Time, ToolResult, Verdict};
 
 /// A value that no rule reads is kept up to this size, for people to see.
 const MAX_UNREAD_VALUE: usize = 4096;
@@ -38,7 +38,7 @@ impl Findings {
         now: Time,
     ) -> Result<Self, Breach> {
         let mut findings = Self::default();
-        let mut facts = IndexMap::new();
+        let mut facts = Vec::new();
         for (rules, (scope, result, status)) in
             call.plan.rules().rev().zip(seen).filter(|_| call.dry_run.is_none())
         {
@@ -55,12 +55,16 @@ impl Findings {
                 } else if call.effect() == Effect::Read && status != Status::Partial {
                     findings.withdraw(rule, scope);
                 }
-                let shown = shown.into_iter().map(|fact| Fact { by_error: status.is_error(), ..fact });
-                facts.extend(shown.map(|fact| ((fact.name.clone(), fact.key.clone()), fact)));
+                facts.extend(shown.into_iter().map(|fact| Fact { by_error: status.is_error(), ..fact }));
             }
         }
-        findings.withdrawn.retain(|key| !facts.contains_key(key));
-        Ok(Self { facts: facts.into_values().collect(), ..findings })
+        // Of two facts with one key, the later stands.
+        let mut keys = HashSet::default();
+        let mut stands: Vec<bool> =
+            facts.iter().rev().map(|fact| keys.insert((&*fact.name, &*fact.key))).collect();
+        findings.withdrawn.retain(|(name, key)| !keys.contains(&(name, key)));
+        facts.retain(|_| stands.pop().unwrap_or_default());
+        Ok(Self { facts, ..findings })
     }
 
     /// For a read that failed, in whatever way: what it was asked about is no longer known.
@@ -115,7 +119,8 @@ impl Establish {
         let items = self.each.as_ref().map_or(Ok(vec![None]), |each| {
             each.items(scope).map(|items| items.into_iter().map(Some).collect())
         })?;
-        let (mut facts, mut scope) = (Vec::new(), scope.clone());
+        let (mut facts, mut scope, receipt) =
+            (Vec::with_capacity(items.len()), scope.clone(), ticket.receipt(call));
         for (index, item) in items.into_iter().enumerate() {
             if let Some(item) = &item {
                 scope.set_json("item", item.clone());
@@ -124,28 +129,38 @@ impl Establish {
                 }
             }
             let keys = match &self.key {
-                Some(key) => key.keys(&scope)?.as_slice().to_vec(),
-                None if item.is_some() => vec![format!("{}.{index}", ticket.receipt(call))],
-                None => vec![ticket.receipt(call).0],
+                Some(key) => key.keys(&scope)?,
+                None if item.is_some() => Keys::One(format!("{receipt}.{index}")),
+                None => Keys::One(receipt.0.clone()),
             };
             let value =
                 self.value.as_ref().map(|value| value.json(&scope)).transpose()?.or(item).or_else(result);
-            facts.extend(keys.into_iter().map(|key| self.fact(call, ticket, key, value.clone(), now)));
+            facts.extend(
+                keys.as_slice().iter().map(|key| self.fact(call, ticket, &receipt, key, value.clone(), now)),
+            );
         }
         Ok(facts)
     }
 
-    fn fact(&self, call: &Call, ticket: &Ticket, key: String, value: Option<Raw>, now: Time) -> Fact {
+    fn fact(
+        &self,
+        call: &Call,
+        ticket: &Ticket,
+        receipt: &Receipt,
+        key: &str,
+        value: Option<Raw>,
+        now: Time,
+    ) -> Fact {
         let value = value.filter(|value| {
             value.json().len() <= MAX_UNREAD_VALUE || call.catalog.fact_use(&self.fact).is_read
         });
         // A write had its resource to itself until it closed. Any other fact is as old as the call.
         let resource = |key| crate::state::keys::resource(&self.fact, key);
         let held = |resources: &[String]| {
-            resources.contains(&resource(Some(&key))) || resources.contains(&resource(None))
+            resources.contains(&resource(Some(key))) || resources.contains(&resource(None))
         };
         let seen = ticket.seen.filter(|_| !ticket.write.as_ref().is_some_and(|write| held(&write.resources)));
-        let fact = Fact::new(&self.fact, key, value, call.plan.name(), ticket.receipt(call), now);
+        let fact = Fact::new(&self.fact, key.to_owned(), value, call.plan.name(), receipt.clone(), now);
         Fact { seen, bound: ticket.bound.clone(), live_until: self.ttl.map(|ttl| now + ttl), ..fact }
     }
 }
@@ -161,7 +176,8 @@ pub(crate) fn presumed_facts(call: &Call, ticket: &Ticket, now: Time) -> Vec<Fac
     let facts = rules.filter(|(rule, _)| rule.is_met_by(Status::Ok)).flat_map(|(rule, scope)| {
         rule.show(call, ticket, scope, &|| None, now).unwrap_or_else(|_| {
             let value = rule.value.as_ref().and_then(|value| value.json(scope).ok());
-            vec![rule.fact(call, ticket, ticket.receipt(call).0, value, now)]
+            let receipt = ticket.receipt(call);
+            vec![rule.fact(call, ticket, &receipt, &receipt.0, value, now)]
         })
     });
     let is_doubtful = call.plan.rules().any(|rules| !rules.ensures.is_empty());

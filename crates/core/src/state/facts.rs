@@ -176,7 +176,8 @@ pub(crate) fn by_key(facts: impl IntoIterator<Item = Fact>) -> Raw {
 pub(crate) fn establish(txn: &mut Txn<'_>, task: &str, fact: &Fact) {
     let key = keys::fact(task, &fact.name, &fact.key);
     let overtaken = fact.seen.is_some_and(|seen| {
-        txn.get::<Fact>(&key).is_some_and(|stored| stored.value.seen.unwrap_or(stored.version) > seen)
+        txn.version(&key) > seen
+            && txn.get::<Fact>(&key).is_some_and(|stored| stored.value.seen.unwrap_or(stored.version) > seen)
     });
     if !overtaken {
         txn.put(key, fact, Some(txn.now + MAX_AGE));

@@ -1,7 +1,10 @@
 //! The words that a value can be traced to. They ignore case and edge punctuation.
 
-use foldhash::HashSet;
+use std::borrow::Cow;
+
 use stipule_json::Json;
+
+type Set<'a> = indexmap::IndexSet<Cow<'a, str>, foldhash::fast::RandomState>;
 
 /// Distinct tokens, each with a space on either side, so that finding one is a substring search.
 #[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
@@ -14,10 +17,11 @@ impl Tokens {
 
     /// The tokens of a result that its own arguments do not account for.
     pub fn of_result(texts: &[&str], arguments: &Json<'_>) -> Self {
-        let (mut found, mut echoed) = (HashSet::default(), HashSet::default());
-        for text in texts {
-            match Json::parse(text) {
-                Ok(tree) => gather(&tree, &mut found),
+        let trees: Vec<_> = texts.iter().map(|text| (text, Json::parse(text))).collect();
+        let (mut found, mut echoed) = (Set::default(), Set::default());
+        for (text, tree) in &trees {
+            match tree {
+                Ok(tree) => gather(tree, &mut found),
                 Err(_) => found.extend(split(text)),
             }
         }
@@ -26,7 +30,12 @@ impl Tokens {
         Self::from_set(found)
     }
 
-    fn from_set(tokens: HashSet<String>) -> Self {
+    /// The same for two results with the same tokens, so that a task which polls keeps them once.
+    pub fn digest(&self) -> String {
+        crate::digest::digest(&[&self.0])
+    }
+
+    fn from_set(tokens: Set<'_>) -> Self {
         Self(tokens.iter().fold(" ".to_owned(), |all, token| all + token + " "))
     }
 
@@ -41,7 +50,7 @@ impl Tokens {
     }
 }
 
-fn gather(value: &Json<'_>, tokens: &mut HashSet<String>) {
+fn gather<'a>(value: &'a Json<'_>, tokens: &mut Set<'a>) {
     match value {
         Json::String(text) => tokens.extend(split(text)),
         Json::Array(items) => items.iter().for_each(|item| gather(item, tokens)),
@@ -51,11 +60,11 @@ fn gather(value: &Json<'_>, tokens: &mut HashSet<String>) {
                 gather(member, tokens);
             }
         }
-        scalar => tokens.extend(split(&scalar.canonical())),
+        scalar => _ = tokens.insert(trim(&scalar.canonical()).to_owned().into()),
     }
 }
 
-fn split(text: &str) -> impl Iterator<Item = String> {
+fn split(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
     let words = text.split(|letter: char| letter.is_whitespace() || "\"()[]{}<>=;|".contains(letter));
     // A comma parts a list, unless it groups the digits of one number.
     let is_number = |word: &str| {
@@ -63,7 +72,11 @@ fn split(text: &str) -> impl Iterator<Item = String> {
     };
     let words =
         words.map(trim).flat_map(move |word| word.splitn(if is_number(word) { 1 } else { usize::MAX }, ','));
-    words.map(trim).filter(|word| !word.is_empty()).map(str::to_lowercase)
+    let is_lowercase = |word: &str| word.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase());
+    words
+        .map(trim)
+        .filter(|word| !word.is_empty())
+        .map(move |word| if is_lowercase(word) { word.into() } else { word.to_lowercase().into() })
 }
 
 fn trim(word: &str) -> &str {

@@ -72,7 +72,7 @@ impl Server {
             .get(ACCEPT)
             .and_then(|kinds| kinds.to_str().ok())
             .is_none_or(|kinds| kinds.contains("event-stream") || kinds.contains("*/*"));
-        if let Some(members) = front::split_batch(&bytes) {
+        if let Some(members) = Message::split_batch(&bytes) {
             return Ok(Box::pin(self.batch(visit, headers, members?)).await);
         }
         Ok(match self.accept(visit, headers, Message::parse(bytes)?)? {

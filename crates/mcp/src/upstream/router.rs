@@ -114,7 +114,7 @@ impl Router {
 
     /// Takes one line of a server's output.
     pub fn receive(self: &Arc<Self>, line: Bytes, origin: Option<u64>) {
-        if let Some(batch) = Message::split_batch(&line) {
+        if let Some(Ok(batch)) = Message::split_batch(&line) {
             return batch
                 .into_iter()
                 .filter_map(|member| Message::parse(member).ok())

@@ -18,7 +18,11 @@ from stipule._tool import Tool
 LOG = logging.getLogger("stipule")
 
 
-def report_value(errand: Errand, value: object) -> None:
+def report(errand: Errand, value: object) -> None:
+    """Says how a run ended: with this value, or with this exception."""
+    if isinstance(value, BaseException):
+        report_error(errand, value)
+        return
     try:
         errand.succeed(value)
     except GateError:
@@ -137,7 +141,7 @@ class Runner:
             if not isinstance(error, Exception):
                 raise
         else:
-            report_value(errand, value)
+            report(errand, value)
 
     def _start(self, errand: Errand) -> "asyncio.Future[None]":
         running = asyncio.ensure_future(self._arun(errand))
@@ -153,7 +157,7 @@ class Runner:
             if not isinstance(error, Exception):
                 raise
         else:
-            report_value(errand, value)
+            report(errand, value)
 
 
 async def _awaited(value: object) -> object:

@@ -17,7 +17,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
     }
     let bytes = Bytes::copy_from_slice(bytes);
-    Message::split_batch(&bytes).unwrap_or(vec![bytes]).into_iter().for_each(forward);
+    Message::split_batch(&bytes).and_then(Result::ok).unwrap_or(vec![bytes]).into_iter().for_each(forward);
 });
 
 fn read(json: &[u8]) -> Option<Value> {

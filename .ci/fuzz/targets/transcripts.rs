@@ -2,7 +2,7 @@
 #![no_main]
 
 #[expect(dead_code, reason = "only the reading is fuzzed")]
-#[path = "../../crates/cli/src/commands/replay/transcript.rs"]
+#[path = "../../../crates/cli/src/commands/replay/transcript.rs"]
 mod transcript;
 
 use transcript::{Line, read};
