@@ -13,8 +13,6 @@ from typing import Any
 
 from processes import PATIENCE, Json, eventually, reap
 
-MODERN = "2026-07-28"
-
 
 def fixture(stipule: Path, folder: Path, tools: list[Json], *flags: str) -> list[str]:
     """The command of the server in crates/cli/examples/fixture, which `cargo test` builds."""
@@ -39,8 +37,8 @@ def status_of(response: Json) -> str:
 
 
 class Connection(http.client.HTTPConnection):
-    def post(self, body: str, headers: Mapping[str, str] | None = None) -> Any:  # noqa: ANN401
-        self.request("POST", "/mcp", body.encode(), {"accept": "application/json", **(headers or {})})
+    def post(self, body: str, headers: Mapping[str, str] | None = None, path: str = "/mcp") -> Any:  # noqa: ANN401
+        self.request("POST", path, body.encode(), {"accept": "application/json", **(headers or {})})
         return json.loads(self.getresponse().read())
 
     def call(self, tool: str, arguments: object, task: str = "") -> str:

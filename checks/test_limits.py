@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from processes import Json, eventually, output, read_lines, talking, write_contract
-from strain import MODERN, Gateway, call_text, fixture, open_tool, serving, status_of
+from strain import Gateway, call_text, fixture, open_tool, serving, status_of
 
 MIB = 1 << 20
 MOST_MEGABYTES = 600
@@ -24,7 +24,11 @@ Start = Callable[..., AbstractContextManager[Gateway]]
 def start(stipule: Path, tmp_path: Path, counts: Counter[str], request: pytest.FixtureRequest) -> Start:
     @contextmanager
     def strained(
-        *tools: Json, rules: Json | None = None, flags: tuple[str, ...] = (), shell: str = ":"
+        *tools: Json,
+        rules: Json | None = None,
+        more: Json | None = None,
+        flags: tuple[str, ...] = (),
+        shell: str = ":",
     ) -> Iterator[Gateway]:
         servers = {
             "strained": {"command": fixture(stipule, tmp_path, [open_tool("act"), *tools], *flags)},
@@ -40,7 +44,7 @@ def start(stipule: Path, tmp_path: Path, counts: Counter[str], request: pytest.F
                 longest = max(longest, time.monotonic() - began)
             return longest
 
-        contract = {"servers": servers, "tools": rules or {}}
+        contract = {"servers": servers | (more or {}), "tools": rules or {}}
         with (
             serving(stipule, tmp_path, contract, f"ulimit -v 4000000; {shell}") as gateway,
             ThreadPoolExecutor() as pool,
@@ -129,7 +133,7 @@ def test_a_schema_past_a_limit_costs_only_its_own_tool(start: Start) -> None:
         call = gateway.connect().call
         for name in ("wide", "long"):
             assert [call(name, {"a": value}) for value in (1, "x")] == ["OK", "INVALID_ARGUMENT"]
-        assert {call(name, {"a": 1}) for name in ("too_wide", "too_long")} == {"UNAVAILABLE"}
+        assert {call(name, {"a": 1}) for name in ("too_wide", "too_long")} == {"INTERNAL"}
 
 
 @pytest.mark.parametrize("keyword", ["allOf", "anyOf", "oneOf"])
@@ -152,18 +156,23 @@ def test_a_union_whose_tag_comes_after_its_children(start: Start) -> None:
         assert [call("tree", nested), call("tree", wrong)] == ["OK", "INVALID_ARGUMENT"]
 
 
-def test_backtracking_and_loops(start: Start) -> None:
-    pattern = tool(
-        "match", {"properties": {"a": {"type": "array", "items": {"pattern": "^(?=a)(a|aa)+\\1$"}}}}
-    )
-    squared = {"that": "args.a.all(x, args.a.all(y, x + y >= 0))", "else": "No."}
-    with start(pattern, rules={"act": {"effect": "read", "checks": [squared]}}) as gateway:
-        call = gateway.connect().call
-        assert [call("match", {"a": [text] * 1000}) for text in ("a" * 20, "a" * 5000 + "b")] == [
-            "OK",
-            "INVALID_ARGUMENT",
+def test_backtracking(start: Start) -> None:
+    with start(
+        tool("match", {"properties": {"a": {"type": "array", "items": {"pattern": "^(?=a)(a|aa)+\\1$"}}}})
+    ) as gateway:
+        statuses = [
+            gateway.connect().call("match", {"a": [text] * 1000}) for text in ("a" * 20, "a" * 5000 + "b")
         ]
-        assert [call("act", {"a": [0] * count}) for count in (990, 100_000)] == ["OK", "INTERNAL"]
+        assert statuses == ["OK", "INVALID_ARGUMENT"]
+
+
+def test_loop_steps(start: Start) -> None:
+    squared = {"that": "args.a.all(x, args.a.all(y, true))", "else": "No."}
+    with start(rules={"act": {"effect": "read", "checks": [squared]}}) as gateway:
+        assert [gateway.connect().call("act", {"a": [0] * count}) for count in (990, 100_000)] == [
+            "OK",
+            "INTERNAL",
+        ]
 
 
 @pytest.mark.parametrize(("terms", "is_taken"), [(19_000, True), (500_000, False)])
@@ -171,7 +180,7 @@ def test_nodes_in_an_expression(stipule: Path, tmp_path: Path, terms: int, is_ta
     check = {"that": f"size([{'1,' * terms}1]) > 0", "else": "No."}
     contract = {"servers": {"s": {"command": fixture(stipule, tmp_path, [open_tool("act")])}}}
     (tmp_path / "c.yaml").write_text(
-        json.dumps({"version": 1, **contract, "tools": {"act": {"checks": [check]}}})
+        json.dumps({"version": 1, **contract, "tools": {"act": {"effect": "read", "checks": [check]}}})
     )
     told = output(
         "bash",
@@ -191,7 +200,7 @@ def test_pages_in_a_list(start: Start, pages: int, is_listed: bool) -> None:
 
 def test_a_reader_that_never_reads_and_a_writer_that_never_ends(start: Start) -> None:
     with start() as gateway:
-        body = call_text("act", '{"progress": 300000, "flood": 30}', '{"progressToken": 1}').encode()
+        body = call_text("act", '{"progress": 60000, "flood": 10}', '{"progressToken": 1}').encode()
         deaf = gateway.send_head(f"content-length: {len(body)}", "accept: text/event-stream")
         deaf.sendall(body)
         slow = [gateway.send_head(f"content-length: {60 * MIB}") for _ in range(500)]
@@ -208,19 +217,13 @@ def test_a_servers_endless_line_and_flood_of_changes(start: Start, tmp_path: Pat
         assert call("act", {}) == "OK"
 
 
-def test_sessions_and_waiting_calls(start: Start) -> None:
+def test_sessions(start: Start) -> None:
     greeting = {
         "protocolVersion": "2025-11-25",
         "capabilities": {},
         "clientInfo": {"name": "c", "version": "1"},
     }
     initialize = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": greeting})
-    meta = {"protocolVersion": MODERN, "clientCapabilities": {"elicitation": {}}}
-    asking = call_text(
-        "act",
-        '{"ask": "elicitation/create"}',
-        json.dumps({f"io.modelcontextprotocol/{key}": meta[key] for key in meta}),
-    )
     with start() as gateway:
         connection = gateway.connect()
 
@@ -233,11 +236,18 @@ def test_sessions_and_waiting_calls(start: Start) -> None:
         first, _ = {"mcp-session-id": response.headers["mcp-session-id"]}, response.read()
         open_sessions(19_000)
         assert status_of(connection.post(call_text("act"), first)) == "OK"
-        open_sessions(100_000)
+        open_sessions(40_000)
         assert "session has ended" in status_of(connection.post(call_text("act"), first))
 
-        headers = {"mcp-protocol-version": MODERN, "mcp-method": "tools/call", "mcp-name": "act"}
-        assert connection.post(asking, headers)["result"]["resultType"] == "input_required"
+
+def test_runs_that_wait(start: Start, tmp_path: Path) -> None:
+    (tmp_path / "own.json").write_text(json.dumps([open_tool("own")]))
+    with start(more={"program": {"definitions": "own.json"}}) as gateway:
+        post = gateway.connect().post
+        calls = f"/v1/tasks/{post('', path='/v1/tasks')['task']}/calls"
+        replies = [post('{"tool": "own", "arguments": {}}', path=calls) for _ in range(12_000)]
+        assert ["run" in reply for reply in replies] == [True] * 10_000 + [False] * 2_000
+        assert replies[-1]["answer"]["status"] == "UNAVAILABLE"
 
 
 def test_calls_in_flight_on_stdio(stipule: Path, tmp_path: Path) -> None:

@@ -1,6 +1,7 @@
 //! The gateway on HTTP: MCP at `/mcp`, the API at `/v1`, the console, and what monitors ask.
 
 mod api;
+mod bulk;
 mod console;
 mod door;
 mod health;
@@ -19,6 +20,7 @@ use stipule::{Caller, Right};
 use stipule_mcp::Audience;
 
 pub use self::api::openapi;
+use self::bulk::BulkLane;
 use self::console::Console;
 use self::door::Denial;
 pub use self::door::{Door, DoorError};
@@ -36,6 +38,7 @@ struct Server {
     sessions: Sessions,
     runs: api::Runs,
     console: Console,
+    bulk: BulkLane,
 }
 
 /// A request that has been let in.
@@ -59,6 +62,7 @@ pub async fn serve(
         sessions: Sessions::default(),
         runs: api::Runs::default(),
         console: Console::default(),
+        bulk: BulkLane::default(),
     });
     // A server that is down may come up later. A contract that is wrong will not come right.
     let cannot_start = async move {
@@ -79,7 +83,15 @@ pub async fn serve(
 }
 
 impl Server {
-    async fn respond(&self, request: http::Request<Incoming>) -> Response {
+    async fn respond(self: &Arc<Self>, request: http::Request<Incoming>) -> Response {
+        if !BulkLane::suits(request.body()) {
+            return self.respond_here(request).await;
+        }
+        let server = Arc::clone(self);
+        self.bulk.run(Box::pin(async move { server.respond_here(request).await })).await
+    }
+
+    async fn respond_here(&self, request: http::Request<Incoming>) -> Response {
         let (gateway, door) = (self.live.current(), self.listener.door());
         self.route(gateway, &door, request).await.unwrap_or_else(|denial| {
             let response = door.explain(&denial);

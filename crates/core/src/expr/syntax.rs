@@ -6,6 +6,8 @@ use super::functions::{self, ENV, MATCHES_LITERAL, OPERATORS};
 
 /// Macros that each use the one before twice would otherwise grow without bound.
 const MAX_NODES: usize = 20_000;
+/// The parser is slow, so text that is far too long never reaches it.
+const MAX_SOURCE: usize = 256 << 10;
 
 /// Offered when a function is misspelt.
 const COMMON_FUNCTIONS: [&str; 31] = [
@@ -88,6 +90,9 @@ pub(super) fn parse(source: &str, macros: &Macros) -> Result<(IdedExpr, Vec<Refe
 }
 
 fn expand(source: &str, macros: &Macros) -> Result<(IdedExpr, Vec<Reference>), SyntaxError> {
+    if source.len() > MAX_SOURCE {
+        return Err(SyntaxError::new(format!("the expression is longer than {} KiB", MAX_SOURCE >> 10), ""));
+    }
     let mut tree = ENV.parser().parse(source).map_err(|errors| {
         let Some(error) = errors.errors.first() else { return SyntaxError::new("not an expression", "") };
         let [line, column] =
