@@ -127,6 +127,11 @@ impl Catalog {
         &self.contract
     }
 
+    /// Whether the contract only journals what its schemas, evidence and checks would refuse.
+    pub(crate) fn only_observes(&self) -> bool {
+        self.contract.file.mode == crate::contract::file::Mode::Observe
+    }
+
     /// Every plan, hidden and unusable ones too, in the servers' order.
     pub fn plans(&self) -> impl Iterator<Item = &Arc<Plan>> {
         self.plans.values()

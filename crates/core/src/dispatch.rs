@@ -6,29 +6,27 @@
 mod admit;
 mod approval;
 mod bind;
+mod call;
 mod claims;
 mod dry_run;
 mod evidence;
 mod feedback;
+mod limits;
 mod provenance;
 mod reconcile;
 
 use std::sync::Arc;
 
-use stipule_json::{Object, Raw};
+use stipule_json::Raw;
 
 pub use self::admit::{Admission, Request};
 use self::bind::StandIn;
 use self::claims::Claim;
 pub use self::reconcile::Inquiry;
-use crate::catalog::Level;
-use crate::contract::file::{Effect, Mode, Repeat};
-use crate::contract::rules::Rules;
 use crate::expr::{EvalError, Scope};
 use crate::state::locks::Access;
-use crate::state::task::Phase;
-use crate::state::{Fact, Key, OpenWrite, Session, StartAgain, Txn, Version, keys, limits};
-use crate::{Answer, Binding, Catalog, Entry, Event, Plan, Receipt, RuleId, Stage, Status, Time, Verdict};
+use crate::state::{Fact, Key, OpenWrite, Session, StartAgain, Txn, Version};
+use crate::{Answer, Binding, Catalog, Entry, Event, Plan, Receipt, RuleId, Stage, Time, Verdict};
 
 /// The argument by which a model does a finished write again on purpose.
 pub const REPEAT_OF: &str = "repeat_of";
@@ -162,69 +160,6 @@ struct Dispatch<'a, 's> {
 }
 
 impl Call {
-    /// Names this run.
-    pub fn receipt(&self) -> Receipt {
-        Receipt::new(self.began, self.randomness)
-    }
-
-    /// What this call does.
-    pub fn effect(&self) -> Effect {
-        if self.dry_run.is_some() { Effect::Read } else { self.plan.effect() }
-    }
-
-    /// What an identical call does. A program that gives a key asks for `once`, whatever the tool.
-    pub fn repeat(&self) -> Repeat {
-        match self.plan.repeat() {
-            _ if self.dry_run.is_some() => Repeat::Safe,
-            Repeat::Allow if self.program_key.is_some() => Repeat::Once,
-            repeat => repeat,
-        }
-    }
-
-    /// Whether it must not run twice.
-    pub fn is_once(&self) -> bool {
-        self.repeat() == Repeat::Once
-    }
-
-    /// Whether dispatch may leave something in the store that has to be settled.
-    pub fn may_open_write(&self) -> bool {
-        let takes_locks = |rules: &Rules| {
-            !(rules.changes.is_empty() && rules.establishes.is_empty() && rules.reads.facts.is_empty())
-        };
-        self.is_once()
-            || (self.effect() != Effect::Read && self.plan.rules().any(takes_locks))
-            || self.plan.may_need_approval()
-    }
-
-    /// Whether the rows that dispatch reads are most likely not there, since they would only show that it is a repeat.
-    pub fn is_likely_new(&self) -> bool {
-        let keeps_state = |rules: &Rules| rules.rate.is_some() || !rules.establishes.is_empty();
-        self.is_once()
-            && self.repeat_of.is_none()
-            && !(self.plan.recalls()
-                || self.plan.needs_identity()
-                || self.has_outcomes()
-                || self.plan.rules().any(keeps_state))
-    }
-
-    fn has_outcomes(&self) -> bool {
-        self.session.steered || !self.session.outcomes.is_empty()
-    }
-
-    /// Whether it would use the store only to leave facts there, and so can run while the store is down.
-    pub fn only_establishes(&self) -> bool {
-        let limited = self.plan.rules().any(|rules| rules.rate.is_some() || rules.attempts.is_some());
-        self.effect() == Effect::Read
-            && !(self.may_open_write() || self.plan.recalls() || limited || self.has_outcomes())
-    }
-
-    /// Stands for this call among all of its caller's.
-    pub fn fingerprint(&self) -> String {
-        let arguments =
-            self.arguments.tree().map_or_else(|_| self.arguments.to_string(), |tree| tree.canonical());
-        crate::digest::digest(&[&self.session.caller.id, self.plan.name(), &arguments])
-    }
-
     /// Ends the call with a verdict that was reached outside dispatch, such as that the store is down.
     pub fn refuse(&self, verdict: Verdict) -> (Answer, Entry) {
         let entry = self.entry(Event::Refused).with_verdict(&verdict);
@@ -256,16 +191,6 @@ impl Call {
 
     pub(crate) fn entry(&self, event: Event) -> Entry {
         self.session.entry(event, self.plan.name())
-    }
-
-    /// What expressions see as `call`. Its key is the same when a write is sent again.
-    fn variable(&self) -> Raw {
-        let id = self.receipt().0;
-        let key = self
-            .program_key
-            .as_ref()
-            .map(|key| crate::digest::digest(&[&self.session.caller.id, self.plan.name(), key]));
-        Object::new().with("id", &*id).with("key", key.as_deref().unwrap_or(&id)).into()
     }
 }
 
@@ -307,7 +232,7 @@ impl<'a, 's> Dispatch<'a, 's> {
             }
             self.own_repeat(level, depth, &input)?;
             if depth == 0 {
-                self.outcome()?;
+                self.current_outcome()?;
             }
             self.evidence(level, &mut input.scope)?;
             let next = self.bind(level, depth, &input)?;
@@ -322,72 +247,14 @@ impl<'a, 's> Dispatch<'a, 's> {
         self.claim(approval)
     }
 
-    fn outcome(&mut self) -> Flow {
-        let Call { session, catalog, plan, .. } = self.call;
-        let phase = session.phase(self.txn, catalog)?;
-        if let Phase::Working { outcome, .. } = &phase {
-            // Two writes must not both be let in by an outcome that one of them finishes.
-            let counted = outcome
-                .done
-                .iter()
-                .flat_map(|(_, reads)| &reads.facts)
-                .filter(|fact| plan.writes_fact(fact) && self.call.dry_run.is_none());
-            self.locks.extend(
-                counted.map(|fact| (keys::lock(&keys::tally(session.key(), fact)), Access::Exclusive)),
-            );
-        }
-        if phase.admits(plan, self.call.effect()) || self.force == Force::Regardless {
-            return Ok(());
-        }
-        let reason = match phase {
-            Phase::Working { name, outcome } => {
-                format!("The task's current step is `{name}`, which uses only {}.", outcome.tools.join(", "))
-            }
-            Phase::AllDone => "The task's work is done, so it may only read.".to_owned(),
-            Phase::ReadOnly | Phase::Free => "This task may only read.".to_owned(),
-        };
-        Err(Verdict::refusal(Status::FailedPrecondition, reason)
-            .at(Stage::Selection)
-            .by(&"outcome".into())
-            .into())
-    }
-
-    fn limits(&mut self, level: &Level, input: &Input) -> Flow {
-        let session = &self.call.session;
-        if let Some((rule, limit)) = &level.rules.attempts {
-            // Word from the user starts the count again.
-            let turns = session.open(self.txn)?.unwrap_or_default().turns.to_string();
-            let key = keys::attempts(session.key(), &[&level.name, &input.identity, &turns]);
-            let failures: u32 = self.txn.value(&key).unwrap_or(0);
-            if failures >= *limit {
-                let verdict = Verdict::refusal(
-                    Status::FailedPrecondition,
-                    format!("This same call has already failed {failures} times."),
-                );
-                self.stop(verdict.by(rule).advising("Stop retrying, and ask the user how to go on.").into())?;
-            }
-            self.ticket.attempts.push(key);
-        }
-        if let Some(rate) = &level.rules.rate
-            && let Some(wait) = limits::wait(self.txn, &session.caller.id, &level.name, rate)
-        {
-            let reason =
-                format!("Its limit is {} calls in {}.", rate.calls, humantime::format_duration(rate.period));
-            self.stop(
-                Verdict::refusal(Status::RateLimited, reason).with_retry_after(wait).by(&rate.id).into(),
-            )?;
-        }
-        Ok(())
-    }
-
     /// Stops, unless the call happens regardless.
     fn stop(&self, stop: Stop) -> Flow {
         if self.force == Force::Regardless { Ok(()) } else { Err(stop) }
     }
 
     /// Refuses, unless the contract only observes.
-    fn object(&mut self, verdict: Verdict) -> Flow {
-        if self.call.catalog.contract().file.mode == Mode::Observe && self.force == Force::Contract {
+    fn refuse_or_observe(&mut self, verdict: Verdict) -> Flow {
+        if self.call.catalog.only_observes() && self.force == Force::Contract {
             self.observed.push(verdict);
             return Ok(());
         }

@@ -166,7 +166,7 @@ impl Judgement {
 
     /// With no contract, nothing says that a call is a write.
     fn is_journalled_write(&self, call: &Call) -> bool {
-        call.effect() != Effect::Read && (call.plan.has_contract || call.is_once())
+        call.effect() != Effect::Read && call.is_governed()
     }
 
     fn store(&self, txn: &mut Txn<'_>, call: &Call, ticket: &Ticket) -> Result<(), StartAgain> {
@@ -314,8 +314,7 @@ impl Call {
     }
 
     fn crashed(&self, ticket: &Ticket, detail: String) -> Judgement {
-        let is_write = self.is_once() || (self.plan.has_contract && self.repeat() != Repeat::Safe);
-        let mut judgement = if is_write {
+        let mut judgement = if self.is_governed() && self.repeat() != Repeat::Safe {
             self.lost(ticket, "it broke down")
         } else {
             let verdict = self
@@ -353,7 +352,7 @@ impl Call {
     }
 
     fn verdict(&self, ticket: &Ticket, status: Status) -> Verdict {
-        let receipt = (self.plan.has_contract || self.is_once()).then(|| ticket.receipt(self));
+        let receipt = self.is_governed().then(|| ticket.receipt(self));
         let (rules, bound) = (ticket.applied.clone(), ticket.bound.clone());
         Verdict { receipt, rules, bound, ..Verdict::new(status, Stage::Result) }
     }

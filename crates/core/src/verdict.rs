@@ -1,5 +1,7 @@
 //! What the gate says about a call, for programs and for models.
 
+mod of_the_gate;
+
 use std::fmt::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,30 +1,27 @@
 //! `tools/call`: the gateway's loop between the gate and a server.
 
-use std::borrow::Cow;
+mod mirrors;
+mod outcome;
 use std::pin::pin;
 use std::sync::Arc;
 
-use stipule::{Answer, Outcome, Permit, Stage, Status, Step, Task, ToolResult, UnknownTool};
+use stipule::{Answer, Outcome, Permit, Stage, Status, Step, Task, UnknownTool};
 use stipule_json::{Object, Raw};
-use stipule_mcp::{Client, Failure, Peer, Reply, Request, Revision, RpcError, code, headers};
-
+use stipule_mcp::{Client, Peer, Reply, Request, Revision, RpcError};
 use tokio::time::{sleep, timeout};
 
+use self::outcome::{Ran, read_failure, read_reply};
 use crate::consent::{Consent, Consents};
-use crate::gateway::{Gateway, Origin, StartError};
+use crate::gateway::{Gateway, StartError};
+use crate::origin::Origin;
 use crate::telemetry;
 
-/// Where clients put the id of a conversation, the surest first. Each is a path into `_meta`.
-const CONVERSATION_IDS: [(&str, Option<&str>); 5] = [
-    ("x-codex-turn-metadata", Some("session_id")),
-    ("threadId", None),
-    ("vscode.conversationId", None),
-    ("openai/session", None),
-    ("agent-session-id", None),
-];
-
-/// How a run ended, with the server's own reply if the client may need that instead of the gate's.
-type Ran = (Outcome, Option<Reply>);
+/// How a call ends for its client.
+enum Ending {
+    Judged(Answer),
+    /// The server's own reply must pass as it is, as a question or a protocol error must.
+    Verbatim(Reply),
+}
 
 impl Gateway {
     /// One call from no client in particular.
@@ -76,8 +73,7 @@ impl Gateway {
             self.check_mirrors(&name, &arguments, request)?;
         }
         let task = self.task(&request.meta, origin)?;
-        let key =
-            identifier(&request.meta, "stipule/idempotency-key")?.or_else(|| origin.idempotency_key.clone());
+        let key = origin.key(&request.meta)?;
         let call = stipule::Request { tool: &name, arguments: arguments.into_text(), key: key.as_deref() };
 
         let observation = self.observe(&name, &mut request.meta, origin.trace.as_ref());
@@ -91,8 +87,8 @@ impl Gateway {
                 })?,
             };
             let answer = match self.drive(step, request, peer).await {
-                Ok(answer) => answer,
-                Err(original) => {
+                Ending::Judged(answer) => answer,
+                Ending::Verbatim(original) => {
                     return original.inspect_err(|_| observation.end(Status::ToolError, Stage::Result));
                 }
             };
@@ -122,33 +118,15 @@ impl Gateway {
         }
     }
 
-    fn task(&self, meta: &Object, origin: &Origin) -> Result<Cow<'_, Task>, RpcError> {
-        let conversation = || {
-            CONVERSATION_IDS.iter().find_map(|(key, inner)| match inner {
-                Some(inner) => identifier(&meta.object(key)?, inner).ok()?,
-                None => identifier(meta, key).ok()?,
-            })
-        };
-        let name = identifier(meta, "stipule/task")?.or_else(|| origin.task.clone()).or_else(conversation);
-        Ok(match (name, self.caller(origin)) {
-            (Some(name), caller) => Cow::Owned(self.task_named(caller, name)),
-            (None, caller) if caller == self.unnamed_task.caller() => Cow::Borrowed(&self.unnamed_task),
-            (None, caller) => Cow::Owned(self.gate.task(Arc::clone(caller), self.unnamed_task.id().clone())),
-        })
-    }
-
-    /// Runs permits until there is an answer, or a reply of the server's that must pass as it is.
-    async fn drive(
-        self: &Arc<Self>,
-        mut step: Step,
-        request: &mut Request,
-        peer: &Peer,
-    ) -> Result<Answer, Reply> {
+    /// Runs permits until there are no more.
+    async fn drive(self: &Arc<Self>, mut step: Step, request: &mut Request, peer: &Peer) -> Ending {
         let mut original = None;
         loop {
             (step, original) = match step {
                 Step::Answer(answer) => {
-                    return original.filter(|_| answer.verdict.is_none()).map_or(Ok(answer), Err);
+                    return original
+                        .filter(|_| answer.verdict.is_none())
+                        .map_or(Ending::Judged(answer), Ending::Verbatim);
                 }
                 Step::Run(permit) if permit.is_inquiry() => (Box::pin(self.run_permit(permit)).await, None),
                 Step::Run(permit) if permit.must_finish() => {
@@ -208,32 +186,7 @@ impl Gateway {
         if request.params.get("arguments").unwrap_or(&Raw::EMPTY_OBJECT) != permit.arguments() {
             request.params.set("arguments", permit.arguments().clone());
         }
-        if let Some(mirrors) = self.tools.mirrors.load().get(permit.plan().name()) {
-            for (header, text) in mirrors.expected(permit.arguments()) {
-                request.mirrored.retain(|(name, _)| name != header);
-                request.mirrored.extend(text.map(|text| (header.clone(), headers::encode(&text))));
-            }
-        }
-    }
-
-    fn check_mirrors(&self, tool: &str, arguments: &Raw, request: &Request) -> Result<(), RpcError> {
-        let all = self.tools.mirrors.load();
-
-        let Some(mirrors) = all.get(tool) else { return Ok(()) };
-        for (header, text) in mirrors.expected(arguments) {
-            let sent = request
-                .mirrored
-                .iter()
-                .filter(|(name, _)| name == header)
-                .map(|(_, value)| headers::decode(value));
-            if !sent.eq(text.as_deref().map(|text| Some(Cow::Borrowed(text)))) {
-                return Err(RpcError::new(
-                    code::HEADER_MISMATCH,
-                    format_args!("the header {header} does not match the arguments"),
-                ));
-            }
-        }
-        Ok(())
+        self.set_mirrors(permit, request);
     }
 
     async fn send(&self, server: usize, request: &Request, peer: Option<&Peer>) -> Ran {
@@ -243,45 +196,6 @@ impl Gateway {
             Err(failure) => (read_failure(failure), None),
         }
     }
-}
-
-fn read_reply(reply: Reply) -> Ran {
-    let outcome = match &reply {
-        Ok(result) => match result.str("resultType").as_deref() {
-            None | Some("complete") if result.get("task").is_none() || result.get("content").is_some() => {
-                return (Outcome::Answered(ToolResult(reply.unwrap_or_default())), None);
-            }
-            Some("input_required") => Outcome::Suspended,
-            _ => {
-                return (
-                    Outcome::Lost("the server answered with a task, which cannot be checked".to_owned()),
-                    None,
-                );
-            }
-        },
-        // These are for the client to act on, not the model.
-        Err(error) if [code::MISSING_CAPABILITY, code::LEGACY_URL_ELICITATION].contains(&error.code()) => {
-            Outcome::Suspended
-        }
-        Err(error) if error.is_rejection() => Outcome::Rejected(error.to_string()),
-        Err(error) => Outcome::Faulted(error.to_string()),
-    };
-    (outcome, Some(reply))
-}
-
-fn read_failure(failure: Failure) -> Outcome {
-    let (status, retry_after) = match &failure {
-        Failure::Lost(reason) => return Outcome::Lost(reason.clone()),
-        Failure::Unreachable { retry_after, .. } => (Status::Unavailable, Some(*retry_after)),
-        Failure::Stale => (Status::Unavailable, None),
-        Failure::Unauthorized(_) => (Status::PermissionDenied, None),
-        Failure::Rejected { status, retry_after } => match status.as_u16() {
-            429 => (Status::RateLimited, *retry_after),
-            401 | 403 => (Status::PermissionDenied, None),
-            _ => (Status::Unavailable, *retry_after),
-        },
-    };
-    Outcome::NotRun { status, reason: failure.to_string(), retry_after }
 }
 
 fn tool_name(params: &Object) -> Result<stipule_json::Text, RpcError> {
@@ -297,14 +211,4 @@ fn tool_name(params: &Object) -> Result<stipule_json::Text, RpcError> {
         .cloned()
         .and_then(Raw::into_string)
         .ok_or_else(|| RpcError::invalid_params("`name` must be the name of a tool"))
-}
-
-/// A string or a number in `_meta`. Anything else is refused, since ignoring it would drop a guarantee.
-fn identifier(meta: &Object, key: &str) -> Result<Option<String>, RpcError> {
-    let Some(value) = meta.get(key).filter(|value| !value.is_null()) else { return Ok(None) };
-    let text =
-        value.as_str().map(Cow::into_owned).or_else(|| value.decode::<f64>().map(|_| value.to_string()));
-    let wrong =
-        || RpcError::invalid_params(format_args!("`_meta[\"{key}\"]` must be a string of 1 to 512 bytes"));
-    text.filter(|text| (1..=512).contains(&text.len())).map(Some).ok_or_else(wrong)
 }

@@ -123,13 +123,10 @@ impl<'a> Consent<'a> {
         let title = if self.field == "approve" { "Run this call" } else { "Yes, this is right" };
         let form = json!({"type": "object", "properties": {self.field: {"type": "boolean", "title": title}}, "required": [self.field]});
         let question = json!({"method": "elicitation/create", "params": {"message": self.message, "requestedSchema": form}});
-        Object::new()
-            .with("resultType", "input_required")
-            .with("inputRequests", Raw::of(&json!({&self.key: question})))
-            .with(
-                "requestState",
-                request.params.get("requestState").cloned().unwrap_or_else(|| OUR_STATE.into()),
-            )
+        stipule_mcp::input_required(Raw::of(&json!({&self.key: question}))).with(
+            "requestState",
+            request.params.get("requestState").cloned().unwrap_or_else(|| OUR_STATE.into()),
+        )
     }
 }
 

@@ -1,5 +1,6 @@
 //! Brings a client of either era to one form of request, and its answer back.
 
+mod cancellations;
 mod downgrade;
 mod exchange;
 mod legacy;

@@ -13,6 +13,7 @@ use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::front::Parking;
+use crate::origin::Origin;
 use crate::routing::Routes;
 use crate::telemetry::Telemetry;
 use crate::tools::Tools;
@@ -118,18 +119,6 @@ impl Drop for Gateway {
     }
 }
 
-/// What a request's transport says about it.
-#[derive(Clone, Default)]
-pub(crate) struct Origin {
-    /// Who it is from, where there may be several.
-    pub caller: Option<Arc<Caller>>,
-    pub trace: Option<opentelemetry::Context>,
-    pub task: Option<String>,
-    pub idempotency_key: Option<String>,
-    /// Whether `Mcp-Param-*` headers must mirror the arguments.
-    pub mirrors_arguments: bool,
-}
-
 impl Gateway {
     /// Starts the servers. They are greeted once a transport knows who the client is.
     pub fn start(settings: Settings) -> Arc<Self> {
@@ -189,10 +178,6 @@ impl Gateway {
         self.upstreams().any(|(_, own)| server.upstream().is_some_and(|upstream| Arc::ptr_eq(own, upstream)))
     }
 
-    pub(crate) fn caller<'a>(&'a self, origin: &'a Origin) -> &'a Arc<Caller> {
-        origin.caller.as_ref().unwrap_or(self.unnamed_task.caller())
-    }
-
     /// Says whom the servers will serve, unless that is settled already, and gives what is settled.
     pub(crate) fn introduce(&self, audience: Audience) -> Audience {
         self.lasting
@@ -249,12 +234,6 @@ impl Gateway {
     /// Whether one of its servers runs this tool, rather than only defining it.
     pub fn runs(&self, plan: &stipule::Plan) -> bool {
         self.upstream(plan.server()).is_some()
-    }
-
-    /// A task that the HTTP API opened may have outcomes of its own, which every call must then look up.
-    pub(crate) fn task_named(&self, caller: &Arc<Caller>, name: String) -> Task {
-        let task = self.gate.task(Arc::clone(caller), TaskId::Named(name));
-        if task.id().is_fresh() { task.steered() } else { task }
     }
 
     /// The server, if there is only one. Everything that is not about tools then passes straight through.

@@ -14,10 +14,10 @@ mod sessions;
 
 use std::sync::Arc;
 
-use http::StatusCode;
+use http::{HeaderMap, HeaderName, StatusCode};
 use hyper::body::Incoming;
 use stipule::{Caller, Right};
-use stipule_mcp::Audience;
+use stipule_mcp::{Audience, RpcError};
 
 pub use self::api::openapi;
 use self::bulk::BulkLane;
@@ -30,7 +30,11 @@ use self::rest::Fault;
 use self::sessions::Sessions;
 use crate::gateway::{Gateway, StartError};
 use crate::live::Live;
-use crate::telemetry::Metrics;
+use crate::origin::{Origin, identifier};
+use crate::telemetry::{Metrics, context_of_headers};
+
+const TASK: HeaderName = HeaderName::from_static("stipule-task");
+const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
 struct Server {
     live: Arc<Live>,
@@ -45,6 +49,22 @@ struct Server {
 struct Visit {
     gateway: Arc<Gateway>,
     caller: Arc<Caller>,
+}
+
+impl Visit {
+    fn origin(&self, headers: &HeaderMap) -> Result<Origin, RpcError> {
+        let read = |name: HeaderName| {
+            let text = headers.get(&name).map(|value| String::from_utf8(value.as_bytes().into()).ok());
+            text.map(|text| identifier(text, format_args!("the header {name}"))).transpose()
+        };
+        Ok(Origin {
+            caller: Some(Arc::clone(&self.caller)),
+            trace: context_of_headers(headers),
+            task: read(TASK)?,
+            idempotency_key: read(IDEMPOTENCY_KEY)?,
+            mirrors_arguments: false,
+        })
+    }
 }
 
 /// Serves until `stop` is ready, then [stops](Gateway::stop) the gateway.

@@ -10,6 +10,7 @@ mod front;
 mod gateway;
 pub mod http;
 mod live;
+mod origin;
 mod relay;
 mod routing;
 pub mod stdio;

@@ -16,8 +16,9 @@ use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
 use crate::front::{self, Exchange, Outgoing, Session};
-use crate::gateway::{Origin, StartError};
+use crate::gateway::StartError;
 use crate::live::Live;
+use crate::origin::Origin;
 
 /// Messages that may wait for a slow client.
 const OUTPUT_BACKLOG: usize = 256;

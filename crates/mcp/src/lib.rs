@@ -17,7 +17,9 @@ mod upstream;
 pub use address::{is_confidential, is_loopback};
 pub use error::{RpcError, code};
 pub use lines::{Line, Lines, write_lines};
-pub use message::{MAX_MESSAGE_BYTES, Malformed, Message, Notification, Reply, Request};
+pub use message::{
+    MAX_MESSAGE_BYTES, Malformed, Message, Notification, Reply, Request, input_required, needs_input,
+};
 pub use peer::{Client, Event, LogLevel, Peer, Question};
 pub use revision::{Era, Revision};
 pub use upstream::{

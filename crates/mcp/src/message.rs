@@ -18,6 +18,16 @@ const MAX_BATCH: usize = 1000;
 /// What a request comes to.
 pub type Reply = Result<Object, RpcError>;
 
+/// The result that asks the client these questions, and to send its request again with the answers.
+pub fn input_required(questions: Raw) -> Object {
+    Object::new().with("resultType", "input_required").with("inputRequests", questions)
+}
+
+/// Whether a result is an [`input_required`].
+pub fn needs_input(result: &Object) -> bool {
+    result.str("resultType").as_deref() == Some("input_required")
+}
+
 /// A request without its id, which each hop chooses for itself.
 #[derive(Clone, Debug, Default)]
 pub struct Request {

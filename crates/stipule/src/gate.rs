@@ -7,8 +7,8 @@ use stipule_core::state::{Session, Txn};
 use tokio::sync::Notify;
 use tokio_util::task::TaskTracker;
 
+use crate::abandoned::Abandoned;
 use crate::driver::Guess;
-use crate::permit::Abandoned;
 use crate::provider::Exports;
 use crate::upkeep::Upkeep;
 use crate::{

@@ -93,12 +93,14 @@
 //! # Ok(()) }
 //! ```
 
+mod abandoned;
 mod clock;
 mod driver;
 mod functions;
 mod gate;
 mod permit;
 mod provider;
+mod run;
 mod store;
 mod task;
 mod upkeep;

@@ -1,25 +1,16 @@
 mod agent;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use stipule_core::Recording;
-use stipule_core::dispatch::{Admission, Call, Decision, Force};
-use stipule_core::state::{Session, Txn};
+use stipule_core::dispatch::{Admission, Call, Force};
+use stipule_core::state::Session;
 use stipule_json::Raw;
-use tokio::time::{Instant, timeout};
 
-use crate::driver::Guess;
-use crate::permit::{Run, Unsent};
+use crate::run::Run;
 use crate::{
-    Answer, Entry, Event, Fact, Gate, Permit, Plan, Receipt, Request, Status, Step, Store, StoreError,
-    TaskId, UnknownName, UnknownTool, Verdict,
+    Entry, Event, Fact, Gate, Plan, Receipt, Request, Step, StoreError, TaskId, UnknownName, UnknownTool,
 };
-
-/// How long a call waits for its turn.
-const MAX_WAIT: Duration = Duration::from_secs(30);
-/// How often a waiting call looks for a write that has ended in another process.
-const POLL: Duration = Duration::from_millis(40);
 
 /// Why a task could not be given an outcome or a fact.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -174,86 +165,4 @@ impl Gate {
             }]);
         }
     }
-}
-
-impl Run {
-    /// Decides the call, waiting for its turn if it must.
-    pub(crate) async fn dispatch(mut self: Box<Self>, force: Force) -> Step {
-        if self.call.may_open_write() {
-            return Box::pin(self.dispatch_write(force)).await;
-        }
-        match self.decide(force).await {
-            Ok(Decision::Wait) => Box::pin(self.dispatch_write(force)).await,
-            decision => self.conclude(decision).await,
-        }
-    }
-
-    async fn dispatch_write(mut self: Box<Self>, force: Force) -> Step {
-        let (gate, give_up) = (self.gate.clone(), Instant::now() + MAX_WAIT);
-        loop {
-            let write_ended = gate.0.write_ended.notified();
-            // In a task of its own, so that a claim is given back if the caller leaves while it commits.
-            let claiming = tokio::spawn(async move {
-                match self.decide(force).await {
-                    Ok(Decision::Wait) => Err(self),
-                    decision => Ok(Unsent(Some(self.conclude(decision).await))),
-                }
-            });
-            self = match claiming.await {
-                Ok(Ok(step)) => return step.hand_over(),
-                Ok(Err(waiting)) => waiting,
-                Err(error) => {
-                    return Step::Answer(Answer::saying(
-                        "the call",
-                        Verdict::internal(crate::Stage::Dispatch, error.to_string()),
-                    ));
-                }
-            };
-            if Instant::now() >= give_up {
-                let verdict = Verdict::refusal(
-                    Status::Unavailable,
-                    "An earlier write that it must follow is still running.",
-                );
-                return self.refuse(verdict.with_retry_after(Duration::from_secs(5)));
-            }
-            let _ = timeout(POLL, write_ended).await;
-        }
-    }
-
-    async fn decide(&mut self, force: Force) -> Result<Decision, StoreError> {
-        let (call, shared) = (&self.call, &self.gate.0);
-        let guess = if call.is_likely_new() && !std::mem::replace(&mut self.has_guessed, true) {
-            Guess::AllAbsent
-        } else {
-            Guess::Nothing
-        };
-        let dispatch = |txn: &mut Txn<'_>| call.dispatch(txn, force);
-        let committed = match shared.store.transact(&shared.clock, guess, dispatch).await {
-            Err(_) if call.only_establishes() => {
-                Box::pin(Store::memory().transact(&shared.clock, Guess::Nothing, dispatch)).await?
-            }
-            committed => committed?,
-        };
-        self.claimed = Some(committed.written).filter(|written| !written.rows.is_empty());
-        Ok(committed.decision)
-    }
-
-    async fn conclude(self: Box<Self>, decision: Result<Decision, StoreError>) -> Step {
-        match decision {
-            Ok(Decision::Run(ticket)) => Permit::issue(self, ticket),
-            Ok(Decision::Answer(answer)) => self.answer(answer),
-            Ok(Decision::Inquire(inquiry, answer)) => Box::pin(self.inquire(inquiry, answer)).await,
-            Ok(Decision::Wait) => self.refuse(unavailable(&StoreError::Contended)),
-            Err(error) => {
-                self.withdraw_doubtful_claim();
-                self.refuse(unavailable(&error))
-            }
-        }
-    }
-}
-
-fn unavailable(error: &StoreError) -> Verdict {
-    let verdict = Verdict::refusal(Status::Unavailable, "The gate cannot use its stored state.")
-        .with_retry_after(Duration::from_secs(5));
-    Verdict { detail: Some(error.to_string()), ..verdict }
 }

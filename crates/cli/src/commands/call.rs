@@ -43,7 +43,7 @@ impl Call {
         gateway.stop().await;
         let Some(reply) = reply.transpose()? else { bail!("interrupted") };
         let result = ToolResult(reply?);
-        if result.0.str("resultType").as_deref() == Some("input_required") {
+        if stipule_mcp::needs_input(&result.0) {
             bail!("the tool needs input from a client, which `call` cannot give");
         }
         if options.json {

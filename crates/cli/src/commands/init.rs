@@ -88,11 +88,19 @@ impl Init {
             .source
             .take_if(|source| source.starts_with("http://") || source.starts_with("https://")));
         match self.from.or(self.source.map(PathBuf::from)) {
-            Some(file) => client_file::read(&read(&file)?).with_context(|| file.display().to_string()),
+            Some(file) => client_file::read(&read(&file)?, &workspace_of(&file)?)
+                .with_context(|| file.display().to_string()),
             None if self.target.is_given() => Ok((vec![Entry::of_target(&self.target)?], Vec::new())),
             None => bail!("give a command after `--`, a URL, or a client's configuration file"),
         }
     }
+}
+
+/// The folder above a `.vscode` or `.cursor` that holds `file`, and otherwise this one.
+fn workspace_of(file: &Path) -> Result<PathBuf> {
+    let file = std::fs::canonicalize(file)?;
+    let settings = file.parent().filter(|folder| folder.ends_with(".vscode") || folder.ends_with(".cursor"));
+    Ok(settings.and_then(Path::parent).map_or_else(std::env::current_dir, |above| Ok(above.to_owned()))?)
 }
 
 fn create(path: &Path, text: &str) -> Result<()> {

@@ -50,7 +50,7 @@ pub struct Place {
     /// The experiment
     #[arg(default_value = "experiment.yaml")]
     file: PathBuf,
-    /// The folder of its runs [default: the experiment's name with .runs]
+    /// The folder of its runs [default: FILE, with .runs for its extension]
     #[arg(long, value_name = "FOLDER")]
     runs: Option<PathBuf>,
 }
@@ -77,6 +77,8 @@ fn show_check(checked: &Checked, as_json: bool) -> Result<Report> {
     let mut out = terminal::stdout();
     if as_json {
         terminal::print_json(checked)?;
+    } else if checked.differences.is_empty() && checked.variants.len() == 1 {
+        writeln!(out, "{GREEN}ok{GREEN:#}  there is one set of descriptions, and so nothing to compare")?;
     } else if checked.differences.is_empty() {
         writeln!(
             out,

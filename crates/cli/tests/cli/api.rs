@@ -81,6 +81,7 @@ fn a_bad_request_is_told_why() {
         (task.get("/offer?format=claude"), 400, "`anthropic`"),
         (task.post("/dispatch", &json!({"role": "assistant"})), 400, "whole response"),
         (task.post("/facts", &json!({"fact": "signedin"})), 400, "signed_in"),
+        (task.post("/calls", &json!({"tool": "read", "arguments": {}, "key": ""})), 400, "1 to 512 bytes"),
         (task.get("/dispatch"), 404, "/openapi.json"),
     ] {
         assert!(code == expected && reply["error"].as_str().unwrap().contains(words), "{code} {reply}");

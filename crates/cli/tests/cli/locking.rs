@@ -77,6 +77,18 @@ fn init_reads_a_clients_file_and_writes_no_secret() {
 }
 
 #[test]
+fn init_keeps_an_editors_workspace_absolute() {
+    let sandbox = Sandbox::new();
+    let server =
+        json!({"command": sandbox.fixture_command(&[])[0], "env": {"DATA": "${workspaceFolder}/data"}});
+    std::fs::create_dir_all(sandbox.path("app/.vscode")).unwrap();
+    sandbox.write("app/.vscode/mcp.json", &json!({"servers": {"s": server}}).to_string());
+    assert_eq!(sandbox.run(&["init", "app/.vscode/mcp.json"]).code, 0);
+    let workspace = sandbox.path("app").canonicalize().unwrap();
+    assert!(sandbox.read("stipule.yaml").contains(&format!("{}/data", workspace.display())));
+}
+
+#[test]
 fn a_lock_ignores_order_and_is_kept_when_it_cannot_be_refreshed() {
     let mut sandbox = Sandbox::new();
     sandbox.write("stipule.yaml", &format!("version: 1\nservers: {{a: {{command: [{}, --tools, '${{TOOLS}}'], env: {{KEY: '${{PLAIN}}'}}}}}}", fixture()));

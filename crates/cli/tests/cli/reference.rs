@@ -34,7 +34,11 @@ fn kind(schema: &Value, definitions: &Value) -> String {
         return format!("`{}`", value.to_string().trim_matches('"'));
     }
     if let Some(branches) = schema["anyOf"].as_array().or(schema["oneOf"].as_array()) {
-        let kinds = either(branches.iter().map(|branch| kind(branch, definitions)).collect());
+        let kinds: Vec<_> = branches.iter().map(|branch| kind(branch, definitions)).collect();
+        let kinds = match &*kinds {
+            [many, one] if *many == format!("list of {one}") => format!("{one}, or a list of those"),
+            _ => either(kinds),
+        };
         return kinds.replace("text or boolean or number", "text");
     }
     let types = schema["type"].as_array().cloned().unwrap_or_else(|| vec![schema["type"].clone()]);

@@ -26,6 +26,22 @@ fn a_malformed_message_gets_an_error_and_the_connection_lives() {
 }
 
 #[test]
+fn a_malformed_answer_fails_its_question_on_either_transport() {
+    let sandbox = Sandbox::with_contract(&[], "");
+    let gateway = sandbox.serve();
+    for client in [sandbox.silent_client(LEGACY, &[] as &[&str]), Client::on_http(&gateway, LEGACY)] {
+        let mut client = client.answering(json!({})).greeted();
+        let id = client.begin_call("act", json!({"ask": "sampling/createMessage"}));
+        let question: Value = serde_json::from_str(&client.next_line()).unwrap();
+        client.send(&json!({"jsonrpc": "2.0", "id": question["id"], "result": 7}).to_string());
+        let response = std::iter::repeat_with(|| client.response())
+            .find(|response| response.get("result").is_some())
+            .unwrap();
+        assert!(response["id"] == id && text(&response["result"]).contains("not a JSON-RPC message"));
+    }
+}
+
+#[test]
 fn a_servers_banner_goes_to_the_log_and_its_bad_answer_fails_one_call() {
     let sandbox = Sandbox::with_contract(&[], "");
     let mut client = sandbox.client(LEGACY);

@@ -17,6 +17,7 @@ use stipule_schema::{Problem, Schema, Strictness};
 use super::diagnostic::{Diagnostic, Diagnostics, Mark, Mistake};
 
 const MAX_MISTAKES: usize = 200;
+const QUOTE_COLONS: &str = "quote text that holds `: `, and check that each key is followed by a plain space";
 
 /// The text of a file, and the mistakes met in reading it.
 #[derive(Debug, Default)]
@@ -49,9 +50,13 @@ impl Document {
             Err(error) => {
                 let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
                 let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
-                let value = error.location().map_or(0..0, |location| document.span(location));
+                let value =
+                    error.location().and_then(|location| document.letter_at(location)).unwrap_or_default();
                 document.places.insert(String::new(), Place { key: 0..0, value });
-                document.mistakes.push(Mistake::new("", format!("not valid YAML: {message}")));
+                let help = message.starts_with("mapping values").then(|| QUOTE_COLONS.to_owned());
+                document
+                    .mistakes
+                    .push(Mistake { help, ..Mistake::new("", format!("not valid YAML: {message}")) });
                 None
             }
         };
@@ -129,6 +134,17 @@ impl Document {
         })
     }
 
+    /// A syntax error has a line and a column, and no bytes.
+    fn letter_at(&self, location: Location) -> Option<Range<usize>> {
+        let [lines, letters] =
+            [location.line(), location.column()].map(|from_one| from_one.saturating_sub(1) as usize);
+        let start: usize = self.source.split_inclusive('\n').take(lines).map(str::len).sum();
+        let at_the_end = || self.source.trim_end().char_indices().last();
+        let found =
+            self.source.get(start..)?.char_indices().nth(letters).map(|(at, letter)| (start + at, letter));
+        found.or_else(at_the_end).map(|(at, letter)| at..at + letter.len_utf8())
+    }
+
     fn span(&self, location: Location) -> Range<usize> {
         let [start, length] = [location.span().byte_offset(), location.span().byte_len()]
             .map(|bytes| bytes.unwrap_or(0) as usize);
@@ -193,6 +209,7 @@ impl Document {
         let mistake = match problem.reason.as_str() {
             Problem::UNKNOWN => Mistake::new(&at, format!("unknown key `{name}`")).in_key(),
             Problem::MISSING => Mistake::new(&at, format!("missing key `{name}`")),
+            _ if root.is_null() => Mistake::new(&at, "the file is empty"),
             reason if at.is_empty() => Mistake::new(&at, format!("the file {reason}")),
             reason => Mistake::new(&at, format!("`{}` {reason}", pointer::dotted(&at))),
         };

@@ -7,7 +7,7 @@ use stipule_schema::Problem;
 
 use super::{Call, Force, Input, REPEAT_OF, StandIn};
 use crate::catalog::Level;
-use crate::contract::file::{Mode, Repeat};
+use crate::contract::file::Repeat;
 use crate::contract::rules::Alias;
 use crate::state::Session;
 use crate::{
@@ -169,17 +169,7 @@ impl Admitter<'_> {
         let mut edited = self.rename(plan, &mut tree, &mut problems);
         let repeat_of = if plan.takes_repeat_of() { tree.remove(REPEAT_OF) } else { None };
         edited |= repeat_of.is_some();
-        let repeat_of = match repeat_of {
-            None | Some(Json::Null) => None,
-            Some(Json::String(receipt)) => (!receipt.is_empty()).then(|| Receipt(receipt.into_owned())),
-            Some(_) => {
-                problems.push(Problem::at(
-                    pointer::child("", REPEAT_OF),
-                    "must be a receipt; otherwise leave it out",
-                ));
-                None
-            }
-        };
+        let repeat_of = repeat_of.and_then(|value| read_receipt(value, &mut problems));
         // The model has no say in a bound argument, in any mode.
         for bind in plan.rules().flat_map(|rules| &rules.binds).filter(|_| self.force == Force::Contract) {
             if !level.added.contains(&bind.argument) && tree.remove(&bind.argument).is_some() {
@@ -190,18 +180,10 @@ impl Admitter<'_> {
 
         let mut breaches = Vec::new();
         if !level.schema.accepts(&tree) {
-            for repaired in level.schema.repair(&mut tree, &self.catalog.contract().file.repair) {
-                let entry = self.session.entry(Event::Repaired, plan.name());
-                self.notes.push(Entry {
-                    rules: vec![repaired.repair.name().into()],
-                    fields: vec![repaired.field],
-                    ..entry
-                });
-                edited = true;
-            }
+            edited |= self.repair(plan, level, &mut tree);
             breaches = level.schema.problems(&tree);
         }
-        let observes = self.catalog.contract().file.mode == Mode::Observe && matches!(tree, Json::Object(_));
+        let observes = self.catalog.only_observes() && matches!(tree, Json::Object(_));
         if self.force == Force::Contract && (!problems.is_empty() || !breaches.is_empty()) {
             if !observes || !problems.is_empty() {
                 problems.append(&mut breaches);
@@ -216,6 +198,20 @@ impl Admitter<'_> {
         Ok((arguments, Input::new(level, tree, once || plan.needs_identity(), &[]), repeat_of))
     }
 
+    /// Applies the contract's repairs, and says whether any was called for.
+    fn repair(&mut self, plan: &Plan, level: &Level, tree: &mut Json<'_>) -> bool {
+        let before = self.notes.len();
+        for repaired in level.schema.repair(tree, &self.catalog.contract().file.repair) {
+            let entry = self.session.entry(Event::Repaired, plan.name());
+            self.notes.push(Entry {
+                rules: vec![repaired.repair.name().into()],
+                fields: vec![repaired.field],
+                ..entry
+            });
+        }
+        self.notes.len() > before
+    }
+
     /// Gives arguments their current names, and says whether any had an old one.
     fn rename(&mut self, plan: &Plan, tree: &mut Json<'_>, problems: &mut Vec<Problem>) -> bool {
         let mut renamed = false;
@@ -225,15 +221,13 @@ impl Admitter<'_> {
             self.note_alias(alias, Some(&field));
             let differs = tree.get(&alias.new).is_some_and(|new| *new != value);
             if differs || !alias.works_at(self.now) {
+                let new = &alias.new;
                 let reason = if differs {
-                    "is the old name of `{}`, and the two differ; send only `{}`"
+                    format!("is the old name of `{new}`, and the two differ; send only `{new}`")
                 } else {
-                    "has been renamed to `{}`"
+                    format!("has been renamed to `{new}`")
                 };
-                problems.push(Problem {
-                    did_you_mean: Some(alias.new.clone()),
-                    ..Problem::at(field, reason.replace("{}", &alias.new))
-                });
+                problems.push(Problem { did_you_mean: Some(new.clone()), ..Problem::at(field, reason) });
             }
             tree.set(alias.new.clone(), value);
             renamed = true;
@@ -250,6 +244,20 @@ impl Admitter<'_> {
             detail,
             ..entry
         });
+    }
+}
+
+fn read_receipt(repeat_of: Json<'_>, problems: &mut Vec<Problem>) -> Option<Receipt> {
+    match repeat_of {
+        Json::Null => None,
+        Json::String(receipt) => (!receipt.is_empty()).then(|| Receipt(receipt.into_owned())),
+        _ => {
+            problems.push(Problem::at(
+                pointer::child("", REPEAT_OF),
+                "must be a receipt; otherwise leave it out",
+            ));
+            None
+        }
     }
 }
 

@@ -146,7 +146,7 @@ impl Dispatch<'_, '_> {
                 );
                 Err(Verdict::internal(Stage::Dispatch, detail).by(&schema_rule(&level.name)).into())
             }
-            None => self.object(
+            None => self.refuse_or_observe(
                 Verdict::new(Status::InvalidArgument, Stage::Dispatch)
                     .with_problems(problems)
                     .by(&schema_rule(&level.name)),

@@ -77,7 +77,7 @@ impl Dispatch<'_, '_> {
                 Ok(Some(Some(keys))) => {
                     self.require_keys(level, requirement, &keys, scope, &mut shortfall)?
                 }
-                Err(error) => self.object(unevaluable(&requirement.id, &error)).map(|()| None)?,
+                Err(error) => self.refuse_or_observe(unevaluable(&requirement.id, &error)).map(|()| None)?,
             };
             value.into_iter().for_each(|value| scope.set_json(requirement.fact.clone(), value));
         }
@@ -96,7 +96,7 @@ impl Dispatch<'_, '_> {
         let is_judgeable = |expr: &Expr| !expr.reads("facts") && !missing.iter().any(|fact| expr.reads(fact));
         let forbidden =
             self.failed_checks(level, scope, is_judgeable).filter(|failed| failed.status == lacking.status);
-        self.object(match forbidden {
+        self.refuse_or_observe(match forbidden {
             Some(failed) => Verdict {
                 rules: [failed.rules.clone(), lacking.rules].concat(),
                 stage: lacking.stage,
@@ -231,7 +231,7 @@ impl Dispatch<'_, '_> {
 
     pub(super) fn checks(&mut self, level: &Level, scope: &Scope) -> Flow {
         let failed = self.failed_checks(level, scope, |expr| !lacks_evidence(level, expr, scope));
-        failed.map_or(Ok(()), |verdict| self.object(verdict))
+        failed.map_or(Ok(()), |verdict| self.refuse_or_observe(verdict))
     }
 
     fn failed_checks(

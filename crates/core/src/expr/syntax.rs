@@ -104,7 +104,12 @@ fn expand(source: &str, macros: &Macros) -> Result<(IdedExpr, Vec<Reference>), S
         let found = found
             .replace("mismatched input '<EOF>'", "it ends too soon")
             .replace("mismatched input", "unexpected");
-        SyntaxError::new(format!("not a valid expression: {found}"), rest.trim())
+        let hint = if found.starts_with("missing ')'") {
+            "; inside YAML's { } or [ ], quote one that holds a comma"
+        } else {
+            ""
+        };
+        SyntaxError::new(format!("not a valid expression: {found}{hint}"), rest.trim())
     })?;
     let mut walk = Walk { macros: Some(macros), bound: Vec::new(), references: Vec::new(), nodes: 0 };
     walk.visit(&mut tree)?;

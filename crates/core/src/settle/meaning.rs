@@ -7,7 +7,7 @@ use stipule_json::{Object, Raw};
 use super::establish::Findings;
 use super::{Effected, Failure, Judgement};
 use crate::catalog::Level;
-use crate::contract::file::{Effect, Mode};
+use crate::contract::file::Effect;
 use crate::contract::rules::{ErrorRule, Returns, Rule};
 use crate::dispatch::{Call, Ticket};
 use crate::expr::{EvalError, Scope};
@@ -187,7 +187,7 @@ impl Reading<'_> {
             format!("{}.outputSchema", self.call.plan.name()).into(),
             format!("the result breaks its schema: {detail}"),
         );
-        if self.call.catalog.contract().file.mode == Mode::Enforce {
+        if !self.call.catalog.only_observes() {
             return Err(Breach(rule, detail));
         }
         self.observed.push(Verdict::internal(Stage::Result, detail).by(&rule));
@@ -239,7 +239,7 @@ impl Reading<'_> {
     fn into_answer(mut self) -> Answer {
         let (plan, verdict) = (&self.call.plan, self.verdict);
         match (verdict.status, self.named) {
-            (_, None) if !plan.has_contract && !self.call.is_once() => Answer::passing(self.result),
+            (_, None) if !self.call.is_governed() => Answer::passing(self.result),
             (Status::ToolError, Some(message)) => Answer::carrying(ToolResult::from_error(&message), verdict),
             (_, Some(_)) => Answer::saying(plan.name(), verdict),
             (Status::Empty | Status::Partial, None) => {

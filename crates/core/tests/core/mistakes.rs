@@ -112,3 +112,14 @@ fn a_file_that_is_no_contract_says_why() {
         assert!(found[0].contains(expected), "{source}: {found:?}");
     }
 }
+
+#[test]
+fn a_syntax_error_is_shown_where_it_is() {
+    for (source, place) in [
+        ("version: 1\nname: é\ntools:\n  a: Refused: too big\n", (4, 13)),
+        ("version: 1\r\ntools:\r\n\ta: {}\r\n", (3, 2)),
+    ] {
+        let mistakes = Contract::parse("c.yaml", source).document.report([]).unwrap_err();
+        assert_eq!((mistakes.list[0].line, mistakes.list[0].column), place, "{mistakes}");
+    }
+}

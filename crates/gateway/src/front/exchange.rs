@@ -1,22 +1,19 @@
 //! One request in flight, as the stream of messages that its client should get.
 
-use std::collections::hash_map::Entry;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use foldhash::HashMap;
 use futures_util::FutureExt;
-use futures_util::future::{AbortHandle, Abortable, BoxFuture};
+use futures_util::future::BoxFuture;
 use futures_util::stream::{self, Stream, StreamExt};
-use parking_lot::Mutex;
 use stipule_json::Raw;
 use stipule_mcp::{Event, Message, Notification, Reply, RpcError, meta};
 use tokio::sync::mpsc;
 
 use super::legacy::Session;
-use super::parking::{Parking, Ticket};
+use super::parking::{Parking, ResumeKey};
 
 /// The next thing to send.
 pub(crate) enum Outgoing {
@@ -44,7 +41,7 @@ pub(crate) enum Asking {
     /// By a request of our own.
     Legacy(Arc<Session>),
     /// By ending this request with `input_required`, and going on when the client sends it again.
-    Modern(Parking, Ticket),
+    Modern(Parking, ResumeKey),
     Never,
 }
 
@@ -151,9 +148,9 @@ impl Exchange {
             }
         };
         match (&self.asking, self.flight.take()) {
-            (Asking::Modern(parking, ticket), Some(flight)) => Outgoing::Last(Some(Message::Response {
+            (Asking::Modern(parking, resume_key), Some(flight)) => Outgoing::Last(Some(Message::Response {
                 id: self.id.clone(),
-                reply: parking.park(ticket, flight, question),
+                reply: parking.park(resume_key, flight, question),
             })),
             (Asking::Legacy(session), flight) => {
                 self.flight = flight;
@@ -209,59 +206,6 @@ impl Drop for Exchange {
             self.flight.take().and_then(|flight| flight.work).filter(|_| self.outlives_its_reader)
         {
             stipule_mcp::spawn_from_drop(work.map(drop));
-        }
-    }
-}
-
-/// The requests in flight on one connection or session, by the ids that their client gave them.
-#[derive(Clone, Default)]
-pub(crate) struct Cancellations(Arc<Mutex<Registry>>);
-
-#[derive(Default)]
-struct Registry {
-    next: u64,
-    by_id: HashMap<Raw, Vec<(u64, AbortHandle)>>,
-}
-
-impl Cancellations {
-    /// Runs `work` until it ends or its id is cancelled.
-    pub fn register<F: Future>(&self, id: &Raw, work: F) -> impl Future<Output = Option<F::Output>> + use<F> {
-        let (handle, registration) = AbortHandle::new_pair();
-        let mut registry = self.0.lock();
-        registry.next += 1;
-        let registered = Registered { all: self.clone(), id: id.clone(), serial: registry.next };
-        registry.by_id.entry(id.clone()).or_default().push((registered.serial, handle));
-        Abortable::new(work, registration).map(move |outcome| (outcome.ok(), drop(registered)).0)
-    }
-
-    /// Chats that share a session may reuse an id. Then none is cancelled, rather than the wrong one.
-    pub fn cancel(&self, notification: &Notification) {
-        let registry = self.0.lock();
-        if let Some([(_, only)]) =
-            notification.params.get("requestId").and_then(|id| registry.by_id.get(id)).map(Vec::as_slice)
-        {
-            only.abort();
-        }
-    }
-
-    pub fn cancel_all(&self) {
-        self.0.lock().by_id.values().flatten().for_each(|(_, handle)| handle.abort());
-    }
-}
-
-struct Registered {
-    all: Cancellations,
-    id: Raw,
-    serial: u64,
-}
-
-impl Drop for Registered {
-    fn drop(&mut self) {
-        if let Entry::Occupied(mut same_id) = self.all.0.lock().by_id.entry(self.id.clone()) {
-            same_id.get_mut().retain(|(serial, _)| *serial != self.serial);
-            if same_id.get().is_empty() {
-                same_id.remove();
-            }
         }
     }
 }

@@ -12,10 +12,12 @@ use stipule_json::{Object, Raw};
 use stipule_mcp::{Client, Message, Notification, Peer, Question, Reply, Request, Revision, RpcError, meta};
 use tokio::sync::oneshot;
 
+use super::cancellations::Cancellations;
 use super::downgrade::downgrade;
-use super::exchange::{Asking, Cancellations, Exchange, Flight};
+use super::exchange::{Asking, Exchange, Flight};
 use crate::changes::Interests;
-use crate::gateway::{Gateway, Origin};
+use crate::gateway::Gateway;
+use crate::origin::Origin;
 
 /// How many times one request may come back with `input_required`.
 const MAX_ROUNDS: usize = 100;
@@ -172,7 +174,7 @@ impl Session {
         let mut params = request.params.clone();
         for _ in 0..MAX_ROUNDS {
             let result = gateway.answer(request, origin, peer).await?;
-            if result.str("resultType").as_deref() != Some("input_required") {
+            if !stipule_mcp::needs_input(&result) {
                 return Ok(downgrade(&request.method, result, self.client.revision));
             }
             Box::pin(gather_input(&result, &mut params, request.meta.get(CALL_TAG), peer)).await?;

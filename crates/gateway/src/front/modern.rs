@@ -7,8 +7,9 @@ use stipule_json::{Object, Raw};
 use stipule_mcp::{Client, Era, Peer, Reply, Request, Revision, RpcError, code, meta};
 
 use super::exchange::{Asking, Exchange, Flight};
-use super::parking::Ticket;
-use crate::gateway::{Gateway, Origin};
+use super::parking::{ResumeKey, Resumed};
+use crate::gateway::Gateway;
+use crate::origin::Origin;
 
 const CACHEABLE: [&str; 6] = [
     "server/discover",
@@ -61,11 +62,11 @@ impl Gateway {
         client: Arc<Client>,
         origin: Origin,
     ) -> Exchange {
-        let (ticket, progress_token) =
-            (Ticket::of(&request, self.caller(&origin)), request.meta.get(meta::PROGRESS_TOKEN).cloned());
-        let flight = match self.lasting.parking.resume(&ticket, &request) {
-            Some(Ok(flight)) => flight,
-            Some(Err(reply)) => return Exchange::answered(id, reply),
+        let (resume_key, progress_token) =
+            (ResumeKey::of(&request, self.caller(&origin)), request.meta.get(meta::PROGRESS_TOKEN).cloned());
+        let flight = match self.lasting.parking.resume(&resume_key, &request) {
+            Some(Resumed::Flying(flight)) => flight,
+            Some(Resumed::Held(reply)) => return Exchange::answered(id, reply),
             None => {
                 let ((peer, events), gateway, id) = (Peer::new(client), Arc::clone(self), id.clone());
                 let work = async move {
@@ -80,7 +81,7 @@ impl Gateway {
                 Flight::new(work.boxed(), events)
             }
         };
-        Exchange::new(id, flight, Asking::Modern(self.lasting.parking.clone(), ticket), progress_token)
+        Exchange::new(id, flight, Asking::Modern(self.lasting.parking.clone(), resume_key), progress_token)
     }
 
     async fn discover(&self) -> Reply {

@@ -14,14 +14,14 @@ const QUESTION_KEY: &str = "question";
 
 /// What a request must repeat to pick up a parked call.
 #[derive(Clone)]
-pub(crate) struct Ticket {
+pub(crate) struct ResumeKey {
     caller: Arc<Caller>,
     method: Text,
     subject: Option<Raw>,
     arguments: Option<Raw>,
 }
 
-impl Ticket {
+impl ResumeKey {
     pub fn of(request: &Request, caller: &Arc<Caller>) -> Self {
         let member = |name| request.params.get(name).cloned();
         Self {
@@ -44,9 +44,17 @@ impl Ticket {
 }
 
 struct Parked {
-    ticket: Ticket,
+    resume_key: ResumeKey,
     flight: Flight,
     question: Question,
+}
+
+/// What comes of a request that continues a parked call.
+pub(super) enum Resumed {
+    /// The call has its answer, and goes on.
+    Flying(Flight),
+    /// It does not, and this says why.
+    Held(Reply),
 }
 
 /// Parked calls, by their `requestState`.
@@ -54,20 +62,21 @@ struct Parked {
 pub(crate) struct Parking(Waiting<Parked>);
 
 impl Parking {
-    pub(super) fn park(&self, ticket: &Ticket, flight: Flight, question: Question) -> Reply {
+    pub(super) fn park(&self, resume_key: &ResumeKey, flight: Flight, question: Question) -> Reply {
         let (result, parked) =
-            (input_required(&question), Parked { ticket: ticket.clone(), flight, question });
-        let state = ticket.subject.as_ref().and_then(|_| self.0.put(STATE_PREFIX, parked).ok());
+            (input_required(&question), Parked { resume_key: resume_key.clone(), flight, question });
+        let state = resume_key.subject.as_ref().and_then(|_| self.0.put(STATE_PREFIX, parked).ok());
         state.map(|state| result.with("requestState", &*state)).ok_or_else(|| {
             RpcError::internal("the server asked the client something that cannot be passed on")
         })
     }
-    /// If the request continues a parked call, gives that call its answer, or else gives the reply that says why not.
-    pub(super) fn resume(&self, ticket: &Ticket, request: &Request) -> Option<Result<Flight, Reply>> {
+    /// Gives a parked call its answer, if the request continues one.
+    pub(super) fn resume(&self, resume_key: &ResumeKey, request: &Request) -> Option<Resumed> {
         let state = request.params.str("requestState").filter(|state| state.starts_with(STATE_PREFIX))?;
-        let again = |parked: &Parked| parked.ticket.matches(ticket).then(|| input_required(&parked.question));
+        let again =
+            |parked: &Parked| parked.resume_key.matches(resume_key).then(|| input_required(&parked.question));
         let Some(again) = self.0.look(&state, again) else {
-            return Some(Err(Err(RpcError::invalid_params(
+            return Some(Resumed::Held(Err(RpcError::invalid_params(
                 "`requestState` has expired, has been used, or belongs to another call",
             ))));
         };
@@ -76,10 +85,10 @@ impl Parking {
         let Some((answer, Parked { flight, question, .. })) =
             answer.and_then(|answer| Some((answer, self.0.take(&state)?)))
         else {
-            return Some(Err(Ok(again.with("requestState", &*state))));
+            return Some(Resumed::Held(Ok(again.with("requestState", &*state))));
         };
         let _ = question.answer.send(Ok(answer));
-        Some(Ok(flight))
+        Some(Resumed::Flying(flight))
     }
 }
 
@@ -87,7 +96,5 @@ fn input_required(question: &Question) -> Object {
     let mut params = question.params.clone();
     params.remove("elicitationId");
     let request = Object::new().with("method", &*question.method).with("params", params);
-    Object::new()
-        .with("resultType", "input_required")
-        .with("inputRequests", Object::new().with(QUESTION_KEY, request))
+    stipule_mcp::input_required(Object::new().with(QUESTION_KEY, request).into())
 }

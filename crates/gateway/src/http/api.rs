@@ -19,6 +19,7 @@ pub use self::openapi::openapi;
 use super::rest::{Fault, Reply, decode, decode_query, json, no_content, read_text};
 use super::{Server, Visit, not_found};
 use crate::Gateway;
+use crate::origin::identifier;
 use crate::relay::{Errand, Next, Relay};
 use crate::waiting::Waiting;
 
@@ -75,11 +76,12 @@ impl Server {
                 "there is no such task; one ends after 24 idle hours",
             ));
         }
-        let origin = super::mcp::origin(visit, &head.headers).map_err(Fault::bad)?;
+        let origin = visit.origin(&head.headers).map_err(Fault::bad)?;
         let (relay, called) = match (&head.method, operation) {
             (&Method::POST, ["dispatch"]) => (gateway.relay_response(task.clone(), body), String::new()),
             (&Method::POST, ["calls"]) => {
                 let NewCall { tool, arguments, key } = decode(&body)?;
+                let key = key.map(|key| identifier(Some(key), "`key`")).transpose().map_err(Fault::bad)?;
                 let arguments = arguments.clone().into_string().unwrap_or_else(|| arguments.into_text());
                 (
                     gateway.relay_call(

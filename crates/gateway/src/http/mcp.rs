@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::header::{ACCEPT, ALLOW};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use hyper::body::Incoming;
 use stipule_json::Raw;
 use stipule_mcp::{Era, Malformed, Message, Request, Revision, RpcError, code, headers, meta};
@@ -13,11 +13,6 @@ use stipule_mcp::{Era, Malformed, Message, Request, Revision, RpcError, code, he
 use super::respond::{self, Response};
 use super::{Server, Visit};
 use crate::front::{self, Exchange, Session};
-use crate::gateway::Origin;
-use crate::telemetry::context_of_headers;
-
-const TASK: HeaderName = HeaderName::from_static("stipule-task");
-const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
 /// A request that is turned away before it is routed.
 struct Rejection(StatusCode, Raw, RpcError);
@@ -75,7 +70,7 @@ impl Server {
         if let Some(members) = Message::split_batch(&bytes) {
             return Ok(Box::pin(self.batch(visit, headers, members?)).await);
         }
-        Ok(match self.accept(visit, headers, Message::parse(bytes)?)? {
+        Ok(match self.accept(visit, headers, bytes)? {
             Accepted::Exchange(exchange, era) => respond::exchange(exchange, era, may_stream).await,
             Accepted::NewSession(exchange, id) => {
                 let mut response = Box::pin(respond::exchange(exchange, Era::Legacy, may_stream)).await;
@@ -88,15 +83,10 @@ impl Server {
 
     /// Each member is taken as if it had come alone.
     async fn batch(&self, visit: &Visit, headers: &HeaderMap, members: Vec<Bytes>) -> Response {
-        let exchanges = members.into_iter().filter_map(|member| {
-            match Message::parse(member)
-                .map_err(Rejection::from)
-                .and_then(|message| self.accept(visit, headers, message))
-            {
-                Ok(Accepted::Exchange(exchange, _) | Accepted::NewSession(exchange, _)) => Some(exchange),
-                Ok(Accepted::NoAnswer) => None,
-                Err(Rejection(_, id, error)) => Some(Exchange::answered(id, Err(error))),
-            }
+        let exchanges = members.into_iter().filter_map(|member| match self.accept(visit, headers, member) {
+            Ok(Accepted::Exchange(exchange, _) | Accepted::NewSession(exchange, _)) => Some(exchange),
+            Ok(Accepted::NoAnswer) => None,
+            Err(Rejection(_, id, error)) => Some(Exchange::answered(id, Err(error))),
         });
         let mut messages = Box::pin(Exchange::batch(exchanges.collect()));
         match messages.next().await {
@@ -106,7 +96,13 @@ impl Server {
         }
     }
 
-    fn accept(&self, visit: &Visit, headers: &HeaderMap, message: Message) -> Result<Accepted, Rejection> {
+    fn accept(&self, visit: &Visit, headers: &HeaderMap, message: Bytes) -> Result<Accepted, Rejection> {
+        let message = Message::parse(message).inspect_err(|malformed| {
+            // The question that it was meant to answer would otherwise wait for ever.
+            if let (true, Ok(session)) = (malformed.is_response, self.session(visit, headers, &Raw::NULL)) {
+                session.answered(&malformed.id, Err(malformed.error.clone()));
+            }
+        })?;
         let (id, mut request) = match message {
             Message::Request { id, method, params } => {
                 let request = Request::from_wire(method, params).map_err(Rejection::bad(&id))?;
@@ -121,7 +117,7 @@ impl Server {
                 return Ok(Accepted::NoAnswer);
             }
         };
-        let mut origin = origin(visit, headers).map_err(Rejection::bad(&id))?;
+        let mut origin = visit.origin(headers).map_err(Rejection::bad(&id))?;
         let is_legacy_header =
             |date: &HeaderValue| revision(date).is_some_and(|revision| revision.era() == Era::Legacy);
         let has_modern_header = !headers.get(headers::PROTOCOL_VERSION).is_none_or(is_legacy_header);
@@ -179,23 +175,6 @@ async fn read(body: Incoming) -> Result<Bytes, Rejection> {
     super::rest::read(body).await.map_err(|fault| match fault.status {
         StatusCode::PAYLOAD_TOO_LARGE => Rejection(fault.status, Raw::NULL, Malformed::too_large().error),
         _ => Malformed::anonymous(code::PARSE_ERROR, fault.error).into(),
-    })
-}
-
-pub(super) fn origin(visit: &Visit, headers: &HeaderMap) -> Result<Origin, RpcError> {
-    let read = |name: HeaderName| {
-        let Some(value) = headers.get(&name) else { return Ok(None) };
-        let text = std::str::from_utf8(value.as_bytes()).ok().filter(|text| (1..=512).contains(&text.len()));
-        text.map(|text| Some(text.to_owned())).ok_or_else(|| {
-            RpcError::invalid_params(format_args!("the header {name} must be 1 to 512 bytes of text"))
-        })
-    };
-    Ok(Origin {
-        caller: Some(Arc::clone(&visit.caller)),
-        trace: context_of_headers(headers),
-        task: read(TASK)?,
-        idempotency_key: read(IDEMPOTENCY_KEY)?,
-        mirrors_arguments: false,
     })
 }
 

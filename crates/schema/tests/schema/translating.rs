@@ -47,6 +47,29 @@ fn openai_requires_everything_and_its_nulls_are_taken_out_again() {
 }
 
 #[test]
+fn maps_stay_open_keywords_stay_parameters_and_old_references_resolve_in_every_dialect() {
+    let schema = compile(json!({
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "type": "object",
+        "properties": {"filter": {"type": "object"}, "title": {"$ref": "#/definitions/text"}, "description": {"type": "integer"}, "properties": {"type": "boolean"}},
+        "definitions": {"text": {"type": "string"}},
+    }));
+    for dialect in [Dialect::OpenAi, Dialect::Anthropic, Dialect::Gemini] {
+        let shown = Schema::compile(schema.translate(dialect).loose.schema, Strictness::AsWritten).unwrap();
+        let takes = |arguments: Value| shown.accepts(&Json::from(&arguments));
+        assert!(takes(
+            json!({"filter": {"age": {"$gt": 1}}, "title": "a", "description": 1, "properties": true})
+        ));
+        assert!(["title", "description", "properties"].iter().all(|name| !takes(json!({*name: []}))));
+    }
+    assert!(
+        [Dialect::OpenAi, Dialect::Anthropic]
+            .iter()
+            .all(|dialect| obstacle(&schema, *dialect).starts_with("filter"))
+    );
+}
+
+#[test]
 fn a_null_that_clears_a_field_is_never_forced_on_the_model() {
     let patch = object(json!({"assignee": {"type": ["string", "null"]}}), &[]);
     assert_eq!(obstacle(&patch, Dialect::OpenAi), "assignee not strict: null and leaving it out may differ");

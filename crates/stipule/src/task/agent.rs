@@ -7,8 +7,8 @@ use stipule_json::{Object, Text};
 
 use crate::provider::{Exports, Proposed, Response};
 use crate::{
-    Answer, Event, Export, Format, Narrowing, Permit, Request, ResponseError, Routing, Status, Step,
-    StoreError, Task, Turn, TurnCall, Verdict,
+    Answer, Event, Export, Format, Narrowing, Permit, Request, ResponseError, Routing, Step, StoreError,
+    Task, Turn, TurnCall, Verdict,
 };
 
 impl Task {
@@ -105,11 +105,7 @@ impl Task {
     }
 
     fn refuse_cut_off(&self, tool: &str) -> Answer {
-        let verdict =
-            Verdict::refusal(Status::InvalidArgument, "Your output was cut off before its arguments ended.")
-                .by(&"cut_off".into())
-                .advising("Call it again, with shorter arguments if you can.");
-        let tool = format!("{tool:.128}");
+        let (tool, verdict) = (format!("{tool:.128}"), Verdict::cut_off());
         self.gate.note(vec![self.session.entry(Event::Refused, &tool).with_verdict(&verdict)]);
         Answer::saying(&tool, verdict)
     }

@@ -1,5 +1,7 @@
 //! A client's configuration: `mcpServers`, or VS Code's `servers`, with comments or without.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, bail};
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -24,7 +26,7 @@ struct Server {
 }
 
 /// The servers, and why any others are left out.
-pub fn read(text: &str) -> Result<(Vec<Entry>, Vec<String>)> {
+pub fn read(text: &str, workspace: &Path) -> Result<(Vec<Entry>, Vec<String>)> {
     let file: Value =
         jsonc_parser::parse_to_serde_value(text.trim_start_matches('\u{feff}'), &Default::default())?;
     let servers =
@@ -35,7 +37,7 @@ pub fn read(text: &str) -> Result<(Vec<Entry>, Vec<String>)> {
         let server = Server::deserialize(server)
             .ok()
             .with_context(|| format!("server `{name}` has a key of the wrong type"))?;
-        match entry(name, &server) {
+        match entry(name, &server, &workspace.to_string_lossy()) {
             _ if server.disabled => {}
             Ok(entry) => entries.push(entry),
             Err(reason) => left_out.push(format!("`{name}` {reason}")),
@@ -50,7 +52,8 @@ pub fn read(text: &str) -> Result<(Vec<Entry>, Vec<String>)> {
     Ok((entries, left_out))
 }
 
-fn entry(name: &str, server: &Server) -> Result<Entry, &'static str> {
+fn entry(name: &str, server: &Server, workspace: &str) -> Result<Entry, &'static str> {
+    let portable = |text: &str| portable(text, workspace);
     let texts = |map: &IndexMap<String, Scalar>| {
         map.iter().map(|(key, value)| (key.clone(), portable(&value.text()))).collect()
     };
@@ -70,7 +73,7 @@ fn entry(name: &str, server: &Server) -> Result<Entry, &'static str> {
         .into_iter()
         .chain(server.args.iter().map(|word| portable(&word.text())))
         .collect();
-    if std::path::Path::new(program).file_stem().is_some_and(|stem| stem == "stipule")
+    if Path::new(program).file_stem().is_some_and(|stem| stem == "stipule")
         && command.get(1).is_some_and(|word| word == "run")
     {
         command.drain(..=command.iter().position(|word| word == "--").ok_or("is behind Stipule already")?);
@@ -84,9 +87,9 @@ fn entry(name: &str, server: &Server) -> Result<Entry, &'static str> {
     })
 }
 
-/// Editors have their own spellings of a variable.
-fn portable(text: &str) -> String {
+/// Editors have their own spellings of a variable. The workspace stays absolute, since a server may resolve `.` anywhere.
+fn portable(text: &str, workspace: &str) -> String {
     let spellings =
-        [("${env:", "${"), ("${input:", "${"), ("${workspaceFolder}", "."), ("${userHome}", "${HOME}")];
+        [("${env:", "${"), ("${input:", "${"), ("${workspaceFolder}", workspace), ("${userHome}", "${HOME}")];
     spellings.into_iter().fold(text.to_owned(), |text, (theirs, ours)| text.replace(theirs, ours))
 }

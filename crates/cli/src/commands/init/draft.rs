@@ -15,6 +15,8 @@ version: 1
 const TOOLS: &str = "
 # A read may be repeated. A write runs once, however often it is sent. An irreversible write also
 # waits for a person. These effects come from the servers' own annotations, so read them over.
+# For an hour, a repeated write is answered ALREADY_DONE. If another write can undo it, say so with
+# `changes`. If doing it twice is harmless, give it `repeat: safe`.
 tools:
 ";
 
