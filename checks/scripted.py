@@ -27,7 +27,8 @@ class Say:
 @dataclass(frozen=True)
 class Fail:
     status: int
-    retry_after: int | None = None
+    retry_after: int | str | None = None
+    body: Json = field(default_factory=lambda: {"error": {"message": "scripted"}})
 
 
 Script = Callable[[Json], Say | Fail]
@@ -141,7 +142,7 @@ def endpoint(script: Script) -> Iterator[Endpoint]:
             shape = next(
                 shape for ending, shape in SHAPES.items() if self.path.split("?")[0].endswith(ending)
             )
-            body = json.dumps(shape(reply) if isinstance(reply, Say) else {"error": {"message": "scripted"}})
+            body = json.dumps(shape(reply) if isinstance(reply, Say) else reply.body)
             self.send_response(200 if isinstance(reply, Say) else reply.status)
             if isinstance(reply, Fail) and reply.retry_after is not None:
                 self.send_header("Retry-After", str(reply.retry_after))

@@ -8,6 +8,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
+from email.utils import formatdate, parsedate_to_datetime
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from scipy import stats  # type: ignore[import-untyped]
 
 from fleet import DECOY, FLEET, WORST, rank_devices
 from processes import PATIENCE, ROOT, Json, eventually
-from scripted import Fail, Say, Script, calling, endpoint
+from scripted import Fail, Say, Script, calling, chat, endpoint
 
 KEY = "sk-not-a-real-key"
 MARKUP = "<img src=x onerror=\"document.title='run'\"></pre><script>document.title='run'</script>"
@@ -202,6 +203,38 @@ def test_a_providers_failure_is_never_counted_as_the_models(lab: Lab) -> None:
         lab.set(arms={"b": arm(model.url, concurrency=1)})
         assert "401" in lab.do("run", code=2)
         assert (len(model.requests), "no finished run" in lab.do("report", code=2)) == (1, True)
+
+
+def test_a_failure_inside_a_good_response_is_tried_again_and_hidden_thinking_is_paid_for(lab: Lab) -> None:
+    gave_up = {"choices": [{"finish_reason": "error", "message": {"role": "assistant", "content": ""}}]}
+    usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 150}
+    date = formatdate(time.time() + 4, usegmt=True)
+    with endpoint(
+        failing(Fail(200, date, gave_up), Fail(200, body=chat(Say("No.")) | {"usage": usage}))
+    ) as model:
+        lab.set("baseline", arms={"a": arm(model.url)}, runs=1)
+        lab.do("run")
+        assert time.time() >= parsedate_to_datetime(date).timestamp()
+    [turn] = lab.traces()[0]["turns"]
+    assert (turn["text"], turn["usage"]["output"]) == ("No.", 50)
+
+
+def test_a_server_that_dies_fails_no_model_and_its_new_words_are_a_new_setting(lab: Lab) -> None:
+    server = lab.folder / "fleet.py"
+    source = server.read_text()
+    with endpoint(reader) as model:
+        lab.set(arms={"a": arm(model.url)}, runs=1, variants=None)
+        server.write_text(source.replace("if __name__", "FLEET = None\nif __name__"))
+        assert "a server went down" in lab.do("run", code=2)
+        server.write_text(source)
+        lab.do("run")
+        assert len(model.requests) == 3
+        shutil.copy(lab.folder / "variants/minimal.json", lab.folder / "variants/baseline.json")
+        lab.do("run")
+        assert len(model.requests) == 6
+        lab.keys["arms"]["a"]["extra"] = {"think": False}
+        lab.file.write_text(json.dumps(lab.keys))
+        assert "no finished run" in lab.do("report", code=2)
 
 
 def test_ctrl_c_waits_for_the_answer_that_is_paid_for(lab: Lab) -> None:

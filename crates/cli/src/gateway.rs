@@ -2,6 +2,7 @@
 
 mod reload;
 mod spans;
+mod watch;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -54,9 +55,7 @@ pub struct TlsFlags {
 }
 
 impl TlsFlags {
-    /// The project's credentials, with this certificate.
-    pub fn door(&self, project: &Project) -> Result<Door> {
-        let door = project.door()?;
+    pub fn add_to(&self, door: Door) -> Result<Door> {
         Ok(match self.tls_cert.as_ref().zip(self.tls_key.as_ref()) {
             Some((chain, key)) => door.with_tls(&read(chain)?, &read(key)?)?,
             None => door,

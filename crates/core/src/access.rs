@@ -81,6 +81,11 @@ impl Right {
     /// Every one.
     pub const ALL: [Self; 4] = [Self::Call, Self::Steer, Self::Operate, Self::Metrics];
 
+    /// Whether an agent that had it could lift its own limits.
+    pub fn is_over_agents(self) -> bool {
+        matches!(self, Self::Steer | Self::Operate)
+    }
+
     /// The scope that grants it.
     pub fn scope(self) -> &'static str {
         match self {
@@ -93,10 +98,10 @@ impl Right {
 }
 
 impl Caller {
-    /// Whether its scopes grant `right`. A token that can call is an agent's, and never operates.
+    /// Whether its scopes grant `right`. A token that can call is an agent's, and never steers or operates.
     pub fn may(&self, right: Right) -> bool {
         self.scopes.iter().any(|scope| scope == right.scope())
-            && !(right == Right::Operate && self.may(Right::Call))
+            && !(right.is_over_agents() && self.may(Right::Call))
     }
 }
 
@@ -122,6 +127,11 @@ impl StaticToken {
         Caller { id: self.id.clone(), scopes, claims: self.claims.clone() }
     }
 
+    /// Whether `other` is this entry still, whatever its scopes and claims have become.
+    pub fn is_kept_as(&self, other: &Self) -> bool {
+        (&self.id, &self.token, &self.token_file) == (&other.id, &other.token, &other.token_file)
+    }
+
     /// The variable that `token` names.
     pub fn variable(&self) -> Option<&str> {
         let token = self.token.as_deref()?;
@@ -144,9 +154,9 @@ impl StaticToken {
                 "a token does not belong in this file; write `${VAR}`",
             ),
             (
-                has(Right::Call) && has(Right::Operate),
+                Right::ALL.into_iter().any(|right| has(right) && !caller.may(right)),
                 "scopes",
-                "a token that can call cannot operate; give the operator another",
+                "a token that can call cannot steer or operate; use a second token for that",
             ),
         ];
         let wrong = wrong.into_iter().filter(|(is_wrong, ..)| *is_wrong);
@@ -216,11 +226,11 @@ mod tests {
     }
 
     #[test]
-    fn a_token_that_can_call_never_operates() {
+    fn a_token_that_can_call_never_steers_or_operates() {
         let rights = |scope: &str| {
             Right::ALL.map(|right| caller(json!({"sub": "a", "scope": scope})).unwrap().may(right))
         };
         assert_eq!(rights("stipule:operate stipule:steer"), [false, true, true, false]);
-        assert_eq!(rights("stipule:operate stipule:call"), [true, false, false, false]);
+        assert_eq!(rights("stipule:operate stipule:steer stipule:call"), [true, false, false, false]);
     }
 }

@@ -103,7 +103,7 @@ impl Entry {
     /// Takes in all of a verdict but its reasons, which a contract may have built from arguments.
     #[must_use]
     pub fn with_verdict(self, verdict: &Verdict) -> Self {
-        let fields = verdict.problems.iter().filter_map(|problem| problem.field.as_deref());
+        let fields = verdict.problems.iter().filter_map(crate::Problem::field_to_log);
         Self {
             status: Some(verdict.status),
             stage: Some(verdict.stage),

@@ -32,7 +32,8 @@ impl Gateway {
         key: Option<String>,
     ) -> Result<Reply, StartError> {
         self.ready_alone().await?;
-        let (peer, _events) = Peer::new(Arc::new(Client::new(Revision::NEWEST_LEGACY, Object::new(), None)));
+        let (peer, _events) =
+            Peer::new(Arc::new(Client::new(Revision::NEWEST_LEGACY, Object::new(), None)), "");
         let mut request =
             Request::new("tools/call", Object::new().with("name", tool).with("arguments", arguments));
         Ok(self.call_tool(&mut request, &Origin { idempotency_key: key, ..Origin::default() }, &peer).await)

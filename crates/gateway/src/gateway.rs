@@ -231,6 +231,11 @@ impl Gateway {
         self.servers.get(index)?.upstream()
     }
 
+    /// Whether all of its servers are up at this moment.
+    pub fn has_every_server(&self) -> bool {
+        self.upstreams().all(|(_, upstream)| upstream.info_now().is_some())
+    }
+
     /// Whether one of its servers runs this tool, rather than only defining it.
     pub fn runs(&self, plan: &stipule::Plan) -> bool {
         self.upstream(plan.server()).is_some()

@@ -9,13 +9,19 @@ use indexmap::IndexMap;
 use stipule::Raw;
 use stipule_project::read;
 
+use crate::Checked;
+use crate::experiment::digest;
 use crate::trace::{FORMAT, Slot, Trace};
+
+const SERVERS_WORDS: &str = "servers.digest";
 
 /// Stored runs.
 pub struct Archive {
     folder: PathBuf,
     pub(crate) traces: IndexMap<Slot, Trace>,
-    _lock: Option<File>,
+    /// Stands for the servers' own definitions when they were last seen, since a report starts no server.
+    pub(crate) servers_words: String,
+    lock: Option<File>,
 }
 
 impl Archive {
@@ -34,7 +40,19 @@ impl Archive {
         let traces = files.map(|path| parse(&read(&path)?).with_context(|| path.display().to_string()));
         let traces =
             traces.map(|trace| trace.map(|trace| (trace.slot.clone(), trace))).collect::<Result<_>>()?;
-        Ok(Self { folder: folder.to_owned(), traces, _lock: None })
+        let servers_words =
+            std::fs::read_to_string(folder.join(SERVERS_WORDS)).unwrap_or_default().trim().to_owned();
+        Ok(Self { folder: folder.to_owned(), traces, servers_words, lock: None })
+    }
+
+    /// Takes the servers as `checked` found them, and if the folder is [claimed](Self::claim), remembers that.
+    pub fn with_servers(self, checked: &Checked) -> Result<Self> {
+        let servers_words = digest(&checked.servers.iter().map(|server| &server.tools).collect::<Vec<_>>());
+        if self.lock.is_some() {
+            std::fs::write(self.folder.join(SERVERS_WORDS), &servers_words)
+                .context("cannot write among the runs")?;
+        }
+        Ok(Self { servers_words, ..self })
     }
 
     /// Reads them, and keeps any other process from adding to them, since both would pay for the same runs.
@@ -42,7 +60,7 @@ impl Archive {
         let lock = std::fs::create_dir_all(folder).and_then(|()| File::create(folder.join(".lock")));
         let lock = lock.with_context(|| format!("cannot write in {}", folder.display()))?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { _lock: Some(lock), ..Self::read(folder)? }),
+            Ok(()) => Ok(Self { lock: Some(lock), ..Self::read(folder)? }),
             Err(TryLockError::WouldBlock) => bail!("another `lab run` is using {}", folder.display()),
             Err(TryLockError::Error(error)) => Err(error.into()),
         }

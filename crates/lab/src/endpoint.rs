@@ -15,6 +15,7 @@ use crate::Cost;
 use crate::file::{Api, Arm};
 use crate::runner::{Halt, Session, Stop};
 use crate::trace::{Trace, Turn};
+use crate::wire::is_providers_failure;
 
 const ATTEMPTS: u32 = 6;
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
@@ -85,7 +86,12 @@ impl<'a> Endpoint<'a> {
         let (most, mut attempt) = (price.at_most(request.json().len(), self.arm.max_tokens), 0);
         loop {
             session.stop.run_until_cancelled(self.take_turn()).await.ok_or(Halt::Interrupted)?;
-            if !session.purse.reserve(most).await {
+            if !session
+                .stop
+                .run_until_cancelled(session.purse.reserve(most))
+                .await
+                .ok_or(Halt::Interrupted)?
+            {
                 return Err(Halt::OutOfBudget.into());
             }
             // Stored first, so that a request which a crash cuts off still counts.
@@ -146,11 +152,9 @@ impl<'a> Endpoint<'a> {
         };
         let response =
             self.client.post(self.url.clone()).body(request.to_string()).send().await.map_err(broken)?;
-        let wait = response.headers().get(RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok());
+        let wait = response.headers().get(RETRY_AFTER).and_then(|wait| read_wait(wait.to_str().ok()?));
         let (status, body) = (response.status(), response.text().await.map_err(broken)?);
-        let parsed = serde_json::from_str::<Value>(&body)
-            .ok()
-            .filter(|value| value.get("error").is_none_or(Value::is_null));
+        let parsed = serde_json::from_str::<Value>(&body).ok().filter(|value| !is_providers_failure(value));
         if let Some(value) = parsed.filter(|_| status.is_success()) {
             let (thinking, usage) = (self.arm.api.thinking(&value), self.arm.api.usage(&value));
             return Ok(Turn {
@@ -163,9 +167,7 @@ impl<'a> Endpoint<'a> {
         }
         let remedy = match status.as_u16() {
             400 | 413 | 422 => Remedy::SkipRun,
-            200..300 | 408 | 409 | 429 | 500.. => {
-                Remedy::Retry(wait.and_then(|wait| Duration::try_from_secs_f64(wait).ok()))
-            }
+            200..300 | 408 | 409 | 429 | 500.. => Remedy::Retry(wait),
             _ => Remedy::StopAll,
         };
         // Providers quote a key that they refuse.
@@ -173,4 +175,10 @@ impl<'a> Endpoint<'a> {
         let reason = format!("the provider answered {status}: {}", stipule_schema::clipped(body.trim(), 400));
         Err(Falter { reason, may_be_billed: status.is_success(), remedy })
     }
+}
+
+/// `Retry-After` is seconds or a date.
+fn read_wait(text: &str) -> Option<Duration> {
+    let until = || httpdate::parse_http_date(text).ok()?.duration_since(std::time::SystemTime::now()).ok();
+    text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).or_else(until)
 }

@@ -1,6 +1,7 @@
 //! One run: a fresh gate and fresh servers, and the loop between them and a model.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::Context;
 use stipule::{Gate, Narrowing, Object, Outcome, Permit, Raw, Store, Task, Turn, TurnCall, view};
@@ -22,27 +23,33 @@ impl Session<'_> {
             .lock(words.map(|words| self.checked.lock(words)))
             .build();
         let gateway = project.start_alone(gate.clone()).await?;
+        let lost_a_server = AtomicBool::new(false);
         let run = |permit: Permit| async {
             let is_write = self.checked.writes.contains(&(permit.plan().server(), permit.tool().to_owned()));
             if is_write && !self.experiment.file.allow_writes {
                 return permit.finish(Outcome::impossible("writing is not allowed here")).await;
             }
-            gateway.run_permit(permit).await
+            let step = gateway.run_permit(permit).await;
+            lost_a_server.fetch_or(!gateway.has_every_server(), Relaxed);
+            step
         };
         let task = gate.new_task();
-        let ended = self
-            .converse(endpoint, &task, trace, async |response| task.dispatch(response.into_text(), run).await)
-            .await;
+        let dispatch = async |response: Raw| {
+            let turn = task.dispatch(response.into_text(), run).await;
+            (!lost_a_server.load(Relaxed)).then_some(turn)
+        };
+        let ended = self.converse(endpoint, &task, trace, dispatch).await;
         gateway.stop().await;
         ended
     }
 
+    /// `dispatch` gives nothing if a server went down, which is no failure of the model's.
     async fn converse(
         &self,
         endpoint: &Endpoint<'_>,
         task: &Task,
         trace: &mut Trace,
-        dispatch: impl AsyncFn(Raw) -> Result<Turn, stipule::ResponseError>,
+        dispatch: impl AsyncFn(Raw) -> Option<Result<Turn, stipule::ResponseError>>,
     ) -> Result<(), Stop> {
         let (file, arm, mut messages) = (&self.experiment.file, endpoint.arm, vec![user_message(&trace.ask)]);
         task.hear(&trace.ask).await.map_err(anyhow::Error::from)?;
@@ -57,8 +64,9 @@ impl Session<'_> {
             }
             let Some(stored) = trace.turns.get_mut(index) else { break };
             let turn = match dispatch(stored.response.clone()).await {
-                Ok(turn) => turn,
-                Err(error) => {
+                None => return Err(Stop::Run("a server went down during a call".to_owned())),
+                Some(Ok(turn)) => turn,
+                Some(Err(error)) => {
                     trace.turns.truncate(index);
                     return Err(Stop::Run(error.to_string()));
                 }

@@ -35,7 +35,7 @@ impl Experiment {
         let chosen = self.file.arms.iter().filter(|(name, _)| arms.contains(&name.as_str()));
         let estimates = chosen.map(|(name, arm)| {
             let (finished, wanted): (Vec<_>, Vec<_>) =
-                self.jobs(name, arm).partition(|job| self.is_finished(archive, job));
+                self.jobs(name, arm, archive).partition(|job| self.is_finished(archive, job));
             let total: Cost = finished
                 .iter()
                 .filter_map(|job| archive.traces.get(&job.slot))

@@ -10,6 +10,7 @@ use stipule_core::contract::{Document, Mistake};
 use stipule_json::pointer::child;
 use stipule_project::{Project, read};
 
+use crate::Archive;
 use crate::file::{Api, Arm, Compare, File};
 use crate::grade::Grader;
 use crate::trace::Slot;
@@ -127,7 +128,7 @@ impl Experiment {
     }
 
     /// One arm's runs, in an order that stays balanced wherever it is cut short.
-    pub(crate) fn jobs(&self, name: &str, arm: &Arm) -> impl Iterator<Item = Job<'_>> {
+    pub(crate) fn jobs(&self, name: &str, arm: &Arm, archive: &Archive) -> impl Iterator<Item = Job<'_>> {
         let cells = self
             .file
             .questions
@@ -135,7 +136,7 @@ impl Experiment {
             .flat_map(|question| self.conditions.iter().map(move |condition| (question, condition)));
         let cells: Vec<_> = cells
             .map(|((question, asked), condition)| {
-                let setting = self.setting(arm, condition, &asked.ask);
+                let setting = self.setting(arm, condition, &asked.ask, archive);
                 (
                     Slot {
                         arm: name.to_owned(),
@@ -159,31 +160,32 @@ impl Experiment {
     }
 
     /// Changes with anything that the model is given, so that runs under an earlier setting are never mixed in.
-    fn setting(&self, arm: &Arm, condition: &Condition, ask: &str) -> String {
-        let definitions = self.words.get(&condition.variant).map(|words| &words.definitions);
+    fn setting(&self, arm: &Arm, condition: &Condition, ask: &str, archive: &Archive) -> String {
+        let definitions = self.words.get(&condition.variant).and_then(|words| words.definitions.as_ref());
+        let definitions =
+            definitions.map_or_else(|| json!(archive.servers_words), |definitions| json!(definitions));
         // As it was read, so that comments and line endings do not count.
         let rules = condition.has_contract.then(|| self.project(true, Path::new("")).contract);
         let rules = rules.as_ref().map(|contract| &contract.file).map(|file| {
             let defaults: Vec<_> = file.servers.values().map(|server| &server.defaults).collect();
-            json!([file.tools, file.define, file.mode, file.repair, defaults])
+            without_unset(json!([file.tools, file.define, file.mode, file.repair, file.feedback, defaults]))
         });
         let model = json!([arm.api, arm.model, arm.thinking, arm.effort, arm.max_tokens, arm.extra]);
         let File { system, turns, allow_writes, .. } = &self.file;
-        digest(&without_defaults(json!([model, system, turns, allow_writes, ask, definitions, rules])))
+        digest(&json!([model, system, turns, allow_writes, ask, definitions, rules]))
     }
 }
 
-/// A key that a later release adds then changes no digest, until it is used.
-fn without_defaults(value: serde_json::Value) -> serde_json::Value {
+/// An optional key that a later release adds then changes no digest, until it is used.
+fn without_unset(value: serde_json::Value) -> serde_json::Value {
     use serde_json::Value;
-    let is_default =
-        |value: &Value| value.is_null() || *value == false || *value == json!([]) || *value == json!({});
+    let is_unset = |value: &Value| value.is_null() || *value == json!([]);
     match value {
-        Value::Array(items) => items.into_iter().map(without_defaults).collect(),
+        Value::Array(items) => items.into_iter().map(without_unset).collect(),
         Value::Object(members) => members
             .into_iter()
-            .map(|(key, value)| (key, without_defaults(value)))
-            .filter(|(_, value)| !is_default(value))
+            .filter(|(_, value)| !is_unset(value))
+            .map(|(key, value)| (key, without_unset(value)))
             .collect(),
         other => other,
     }

@@ -83,7 +83,7 @@ impl Experiment {
         let (mut progress, mut queues) = (Progress::default(), Vec::new());
         for (name, arm) in self.file.arms.iter().filter(|(name, _)| arms.contains(&name.as_str())) {
             let (finished, wanted): (Vec<_>, Vec<_>) =
-                self.jobs(name, arm).partition(|job| self.is_finished(archive, job));
+                self.jobs(name, arm, archive).partition(|job| self.is_finished(archive, job));
             (progress.runs, progress.finished) =
                 (progress.runs + finished.len() + wanted.len(), progress.finished + finished.len());
             // Every key is looked for before anything is paid.

@@ -126,7 +126,7 @@ impl Experiment {
         let mut rows = Vec::new();
         for (name, arm) in &self.file.arms {
             let mut by_condition: IndexMap<&str, Vec<Job<'_>>> = IndexMap::new();
-            for job in self.jobs(name, arm).filter(|job| archive.traces.contains_key(&job.slot)) {
+            for job in self.jobs(name, arm, archive).filter(|job| archive.traces.contains_key(&job.slot)) {
                 by_condition.entry(&job.condition.name).or_default().push(job);
             }
             for condition in &self.conditions {

@@ -35,11 +35,14 @@ impl Api {
             (count(&format!("/{input}"))?, count("/cache_creation_input_tokens").unwrap_or(0));
         // Anthropic leaves cached input out of its count, and OpenAI counts it in.
         let apart = count("/cache_read_input_tokens").filter(|_| self == Self::Anthropic);
+        let all_input = own_input.saturating_add(apart.unwrap_or(0)).saturating_add(cache_write);
         Some(Usage {
-            input: own_input.saturating_add(apart.unwrap_or(0)).saturating_add(cache_write),
+            input: all_input,
             cache_read: apart.or_else(|| count(&format!("/{input}_details/cached_tokens"))).unwrap_or(0),
             cache_write,
-            output: count(&format!("/{output}"))?,
+            // Some providers count thinking in the total alone.
+            output: count(&format!("/{output}"))?
+                .max(count("/total_tokens").unwrap_or(0).saturating_sub(all_input)),
             thinking: ["reasoning_tokens", "thinking_tokens"]
                 .iter()
                 .find_map(|name| count(&format!("/{output}_details/{name}"))),
@@ -68,6 +71,19 @@ impl Api {
         };
         parts.into_iter().flatten().filter_map(Value::as_str).collect::<Vec<_>>().join("\n\n")
     }
+}
+
+/// Whether a response with a good status says that the provider gave up, rather than that the model stopped.
+pub(crate) fn is_providers_failure(response: &Value) -> bool {
+    let says = |at: &str, words: &[&str]| {
+        response.pointer(at).and_then(Value::as_str).is_some_and(|word| words.contains(&word))
+    };
+    ["/error", "/choices/0/error"].iter().any(|at| response.pointer(at).is_some_and(|error| !error.is_null()))
+        || says(
+            "/choices/0/finish_reason",
+            &["error", "abort", "insufficient_system_resource", "network_error"],
+        )
+        || says("/status", &["failed", "cancelled", "queued", "in_progress"])
 }
 
 pub(crate) fn user_message(text: &str) -> Raw {

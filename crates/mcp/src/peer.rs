@@ -106,14 +106,16 @@ pub struct Question {
 pub struct Peer {
     /// Who is there.
     pub client: Arc<Client>,
+    /// The id of the caller that it acts for. Nothing that may be one caller's is shown to another.
+    pub caller: Arc<str>,
     events: mpsc::Sender<Event>,
 }
 
 impl Peer {
     /// A peer, and what is sent through it.
-    pub fn new(client: Arc<Client>) -> (Self, mpsc::Receiver<Event>) {
+    pub fn new(client: Arc<Client>, caller: &str) -> (Self, mpsc::Receiver<Event>) {
         let (events, receiver) = mpsc::channel(BACKLOG);
-        (Self { client, events }, receiver)
+        (Self { client, caller: caller.into(), events }, receiver)
     }
 
     /// Passes on a notification, unless it is a log message that the client did not ask for.

@@ -1,5 +1,6 @@
 //! One server, kept running.
 
+mod callers;
 mod connection;
 mod credential;
 mod failure;

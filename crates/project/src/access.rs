@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Error, Result, anyhow, bail};
 use stipule_core::access::{Issuer, StaticToken};
 use stipule_core::contract::expand;
 use stipule_gateway::http::Door;
@@ -14,11 +14,33 @@ use crate::{Project, read};
 impl Project {
     /// Lets in the callers that its `access` names.
     pub fn door(&self) -> Result<Door> {
+        self.door_for(|_| true, Err)
+    }
+
+    /// Its door, less the tokens that can no longer be read and those that `changed` has dropped.
+    pub fn door_after_revoking(&self, changed: Option<&Self>) -> Result<Door> {
+        let kept =
+            changed.and_then(|changed| changed.contract.file.access.as_ref()).map(|access| &access.tokens);
+        self.door_for(
+            |entry| kept.is_none_or(|kept| kept.iter().any(|other| entry.is_kept_as(other))),
+            |_| Ok(()),
+        )
+    }
+
+    fn door_for(
+        &self,
+        is_kept: impl Fn(&StaticToken) -> bool,
+        on_fault: fn(Error) -> Result<()>,
+    ) -> Result<Door> {
         let Some(access) = &self.contract.file.access else { return Ok(Door::default()) };
-        let mut door = Door::default();
-        for entry in &access.tokens {
-            let token = self.token(entry).with_context(|| format!("the token of `{}`", entry.id))?;
-            door = door.with_token(token.trim_start_matches('\u{feff}').trim(), entry.caller())?;
+        let mut door = Door::guarded();
+        for entry in access.tokens.iter().filter(|entry| is_kept(entry)) {
+            let token = self.token(entry).with_context(|| format!("the token of `{}`", entry.id));
+            token
+                .and_then(|token| {
+                    Ok(door.add_token(token.trim_start_matches('\u{feff}').trim(), entry.caller())?)
+                })
+                .or_else(on_fault)?;
         }
         let Some(url) = &access.url else { return Ok(door) };
         let issuer = access.jwt.as_ref().map(|issuer| self.filled_issuer(issuer)).transpose()?;

@@ -22,7 +22,7 @@ pub const DEFAULT_CONTRACT: &str = "stipule.yaml";
 const DEFAULT_STATE_NAME: &str = "default";
 
 /// A contract in its place.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Project {
     /// The contract.
     pub contract: Arc<Contract>,

@@ -21,6 +21,9 @@ pub struct Problem {
     /// More help for the text of a refusal, such as the names to choose from.
     #[serde(skip)]
     pub hint: Option<String>,
+    /// `field` for a journal, if it holds keys of a free-form map, which are values and not names.
+    #[serde(skip)]
+    pub masked_field: Option<String>,
 }
 
 impl Problem {
@@ -32,6 +35,11 @@ impl Problem {
     /// A problem with the call as a whole.
     pub fn new(reason: impl Into<String>) -> Self {
         Self { reason: reason.into(), ..Self::default() }
+    }
+
+    /// Its field, with no value in it.
+    pub fn field_to_log(&self) -> Option<&str> {
+        self.masked_field.as_deref().or(self.field.as_deref())
     }
 
     /// A problem with one field.

@@ -1,5 +1,5 @@
 use serde_json::Value;
-use stipule_json::Json;
+use stipule_json::{Json, pointer};
 
 use crate::graph::{Graph, NodeId};
 use crate::position::{self, Position};
@@ -83,7 +83,28 @@ impl Schema {
     pub fn problems_up_to(&self, value: &Json<'_>, limit: usize) -> Vec<Problem> {
         let mut problems = self.unknown_names(value, limit);
         explain::explain(&self.graph, value, &mut problems);
-        problems.found
+        problems.found.into_iter().map(|problem| self.mask(problem)).collect()
+    }
+
+    /// Fills in [`Problem::masked_field`]. A name that is refused as unknown is kept, since it is what the owner must learn.
+    pub fn mask(&self, problem: Problem) -> Problem {
+        let field = problem.field.as_deref().unwrap_or_default();
+        let (path, kept) = field
+            .rfind('/')
+            .filter(|_| problem.reason == Problem::UNKNOWN)
+            .map_or((field, ""), |last| field.split_at(last));
+        Problem { masked_field: Some(self.masked(path) + kept).filter(|masked| masked != field), ..problem }
+    }
+
+    /// A JSON Pointer, with `*` for each step that is neither a name in the schema nor a small index.
+    pub fn masked(&self, path: &str) -> String {
+        let is_plain = |step: &str| {
+            step.parse::<u8>().is_ok()
+                || self.graph.ids().any(|id| self.graph[id].names().any(|name| name == step))
+        };
+        pointer::steps(path).fold(String::new(), |masked, step| {
+            pointer::child(&masked, if is_plain(&step) { &step } else { "*" })
+        })
     }
 
     fn unknown_names(&self, value: &Json<'_>, limit: usize) -> Problems {

@@ -34,7 +34,9 @@ impl Console {
         let token = format!("{:032x}", rand::random::<u128>());
         let caller =
             Caller { id: operator(), scopes: vec![Right::Operate.scope().to_owned()], ..Caller::default() };
-        let listener = Listener::bind(address, Door::default().with_token(&token, caller)?, false)?;
+        let mut door = Door::guarded();
+        door.add_token(&token, caller)?;
+        let listener = Listener::bind(address, door, false)?;
         let idle =
             |name: &String| ServerSpec { name: name.clone(), location: None, era: None, definitions: None };
         let live = Live::new(Gateway::start(Settings {

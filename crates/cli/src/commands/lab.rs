@@ -111,7 +111,8 @@ async fn run(
     if (!as_json || !checked.differences.is_empty()) && show_check(&checked, as_json)? == Report::Findings {
         return Ok(Report::Findings);
     }
-    let archive = if is_dry { Archive::read(&folder) } else { Archive::claim(&folder) }?;
+    let archive =
+        if is_dry { Archive::read(&folder) } else { Archive::claim(&folder) }?.with_servers(&checked)?;
     let estimates = experiment.estimate(&checked, &archive, &arms);
     if !as_json {
         show_estimates(&estimates)?;

@@ -25,9 +25,8 @@ impl Run {
         let unnamed_task = conversation
             .map_or_else(|| TaskId::Shared(format!("stdio-{:016x}", rand::random::<u64>())), TaskId::Named);
         let source = Source { options, flags: &self.gate, front: Front::Stdio, unnamed_task };
-        let project = source.project()?;
-        let reloader = Reloader::new(&source, &self.reload, &project, None)?;
-        let live = Live::new(source.start(&project).await?);
+        let reloader = Reloader::new(&source, &self.reload, source.project()?, None)?;
+        let live = Live::new(source.start(&reloader.in_force).await?);
         spans.follow(&live.current());
         tokio::select! {
             served = stdio::serve(&live, stop) => Ok(served.map(|()| Report::Clean)?),

@@ -59,9 +59,9 @@ impl Serve {
         if project.contract.file.access.is_some() || !self.listen.ip().is_loopback() {
             project.check_alone()?;
         }
-        let listener = Listener::bind(self.listen, self.tls.door(&project)?, self.plain_http)?;
-        let reloader = Reloader::new(&source, &self.reload, &project, Some((&listener, &self.tls)))?;
-        let live = Live::new(source.start(&project).await?);
+        let listener = Listener::bind(self.listen, self.tls.add_to(project.door()?)?, self.plain_http)?;
+        let reloader = Reloader::new(&source, &self.reload, project, Some((&listener, &self.tls)))?;
+        let live = Live::new(source.start(&reloader.in_force).await?);
         spans.follow(&live.current());
         tracing::info!("listening on {}/mcp", listener.origin());
         tokio::select! {

@@ -1,22 +1,17 @@
-//! Applies a changed contract to a running gateway, whole or not at all.
-//!
-//! The files are polled, which also works for a swapped symlink and on a network mount.
+//! Applies a changed contract to a running gateway, whole or not at all. Only the revoking of a token does not wait for the rest.
 
 use std::convert::Infallible;
-use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
+use stipule::Diagnostics;
 use stipule_gateway::Live;
 use stipule_gateway::http::Listener;
 use stipule_project::Project;
-use tokio::time::sleep;
 
+use super::watch::Watch;
 use super::{Front, Source, TlsFlags};
 use crate::signals::Hangups;
 use crate::terminal::{inert_lines, mistakes_in};
-
-const POLL: Duration = Duration::from_millis(400);
 
 #[derive(clap::Args)]
 pub struct ReloadFlags {
@@ -25,43 +20,58 @@ pub struct ReloadFlags {
     no_reload: bool,
 }
 
-/// What tells one version of a file from the next, or `None` if it is not there.
-type Stamp = Option<(SystemTime, u64)>;
-
 pub struct Reloader<'a> {
+    pub in_force: Project,
+    /// The latest version with no mistakes of its own, if that is not the one in force.
+    wanted: Option<Project>,
     source: &'a Source<'a>,
     /// On HTTP, credentials and the certificate are read again too.
     door: Option<(&'a Listener, &'a TlsFlags)>,
-    watches: bool,
+    triggers: Triggers,
+}
+
+struct Triggers {
+    watch: Option<Watch>,
     hangups: Hangups,
-    /// As they were when they were last read.
-    files: Vec<(PathBuf, Stamp)>,
+}
+
+impl Triggers {
+    fn add(&mut self, files: impl IntoIterator<Item = std::path::PathBuf>) {
+        if let Some(watch) = &mut self.watch {
+            watch.add(files);
+        }
+    }
+
+    async fn next(&mut self) {
+        let Some(watch) = &mut self.watch else { return self.hangups.next().await };
+        tokio::select! {
+            () = watch.changed() => {}
+            () = self.hangups.next() => {}
+        }
+    }
 }
 
 impl<'a> Reloader<'a> {
-    /// Notes how `project`'s files stand, which must be before its servers are waited for.
+    /// Notes how the files stand, which must be before the servers are waited for.
     pub fn new(
         source: &'a Source<'a>,
         flags: &ReloadFlags,
-        project: &Project,
+        in_force: Project,
         door: Option<(&'a Listener, &'a TlsFlags)>,
     ) -> Result<Self> {
         let hangups = if source.front == Front::Http { Hangups::caught()? } else { Hangups::default() };
-        let mut reloader = Self { source, door, watches: !flags.no_reload, hangups, files: Vec::new() };
-        reloader.watch(project).map(|()| reloader)
+        let mut triggers = Triggers { watch: (!flags.no_reload).then(Watch::default), hangups };
+        triggers.add(in_force.files()?.into_iter().chain(door.into_iter().flat_map(|(_, tls)| tls.files())));
+        Ok(Self { in_force, wanted: None, source, door, triggers })
     }
 
     pub async fn run(mut self, live: &Live) -> Infallible {
         loop {
-            tokio::select! {
-                () = changed(&mut self.files), if self.watches => {}
-                () = self.hangups.next() => {}
-            }
+            self.triggers.next().await;
             match self.reload(live).await {
                 Ok(()) => tracing::info!("the changed contract is in force"),
                 Err(error) => {
-                    let reason =
-                        mistakes_in(&error).map_or_else(|| format!("{error:#}"), stipule::Diagnostics::brief);
+                    let reason = mistakes_in(&error).map_or_else(|| format!("{error:#}"), Diagnostics::brief);
                     tracing::warn!("the old contract stays in force: {}", inert_lines(&reason, 2));
                     live.note_reload(Some(reason));
                 }
@@ -70,47 +80,37 @@ impl<'a> Reloader<'a> {
     }
 
     async fn reload(&mut self, live: &Live) -> Result<()> {
-        let (project, earlier) = (self.source.project()?, live.current().gate().clone());
-        project.check_alone()?;
-        self.watch(&project)?;
-        ensure!(
-            project.contract.file.name == earlier.catalog().contract().file.name,
-            "`name` says which state is used, and a new one takes a restart"
-        );
-        let door =
-            self.door.map(|(listener, tls)| tls.door(&project).map(|door| (listener, door))).transpose()?;
-        let successor = live.prepare(self.source.settings(&project, Some(&earlier)).await?).await?;
-        door.map(|(listener, door)| listener.replace_door(door)).transpose()?;
-        live.hand_over(successor);
-        Ok(())
+        loop {
+            let (project, earlier) = (self.read_and_revoke()?, live.current().gate().clone());
+            self.triggers.add(project.files()?);
+            ensure!(
+                project.contract.file.name == self.in_force.contract.file.name,
+                "`name` says which state is used, and a new one takes a restart"
+            );
+            let door = self
+                .door
+                .map(|(listener, tls)| tls.add_to(project.door()?).map(|door| (listener, door)))
+                .transpose()?;
+            let successor = tokio::select! {
+                successor = live.prepare(self.source.settings(&project, Some(&earlier)).await?) => successor?,
+                // A server that hangs must not hold up the change that mends it.
+                () = self.triggers.next() => continue,
+            };
+            door.map(|(listener, door)| listener.replace_door(door)).transpose()?;
+            live.hand_over(successor);
+            (self.in_force, self.wanted) = (project, None);
+            return Ok(());
+        }
     }
 
-    fn watch(&mut self, project: &Project) -> Result<()> {
-        let certificate = self.door.into_iter().flat_map(|(_, tls)| tls.files());
-        self.files = stamped(project.files()?.into_iter().chain(certificate));
-        Ok(())
-    }
-}
-
-fn stamped(paths: impl Iterator<Item = PathBuf>) -> Vec<(PathBuf, Stamp)> {
-    let stamp =
-        |path: &PathBuf| path.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len())));
-    paths.map(|path| (path.clone(), stamp(&path))).collect()
-}
-
-/// Waits until the files have changed and then kept still, since half of a contract may be a valid one.
-async fn changed(files: &mut Vec<(PathBuf, Stamp)>) {
-    let mut has_changed = false;
-    loop {
-        if files.is_empty() {
-            return std::future::pending().await;
+    fn read_and_revoke(&mut self) -> Result<Project> {
+        let read = self.source.project().and_then(|project| Ok(project.check_alone().map(|()| project)?));
+        if let Some(project) = read.as_ref().ok().filter(|project| project.contract.file.access.is_some()) {
+            self.wanted = Some(project.clone());
         }
-        sleep(POLL).await;
-        let now = stamped(files.iter().map(|(path, _)| path.clone()));
-        if now != *files {
-            (*files, has_changed) = (now, true);
-        } else if has_changed {
-            return;
+        if let Some((listener, _)) = self.door {
+            listener.replace_door(self.in_force.door_after_revoking(self.wanted.as_ref())?)?;
         }
+        read
     }
 }

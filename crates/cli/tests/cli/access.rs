@@ -192,6 +192,32 @@ fn a_session_or_a_parked_call_is_its_callers_alone() {
 }
 
 #[test]
+fn what_a_shared_server_says_to_nobody_in_particular_never_reaches_another_caller() {
+    let sandbox = sandbox(TOKENS, "");
+    let gateway = sandbox.serve();
+    let [mut a, mut b] =
+        [A, B].map(|token| Client::on_http(&gateway, LEGACY).bearing(token).answering(json!({})).greeted());
+    let abandoned = a.begin_call("get", json!({"id": 1, "sleep": 600_000}));
+    eventually("it is running", || sandbox.effects().len() == 1);
+    a.cancel(abandoned);
+    eventually("it is cancelled", || sandbox.effects().len() == 2);
+    // The server says both during b's call, and could as well have meant them for a's.
+    assert!(
+        text(&b.call("get", json!({"id": 2, "ask": "elicitation/create", "log": "error"})))
+            .contains("cannot tell")
+    );
+    assert_eq!(b.heard, [Value::Null; 0]);
+}
+
+#[test]
+fn a_jwt_cannot_take_a_static_agents_id() {
+    let issuer = Issuer(Sandbox::new().remote_fixture(0, &[]));
+    let sandbox = sandbox(&format!("{TOKENS}  url: '{URL}'\n  jwt: {{issuer: '{}'}}", issuer.origin()), "");
+    let gateway = sandbox.serve();
+    assert_eq!(["a", "c"].map(|id| call_bearing(&gateway, &issuer.sign(&json!({"sub": id}))).0), [401, 200]);
+}
+
+#[test]
 fn no_token_of_a_callers_reaches_a_server() {
     let mut sandbox = sandbox(TOKENS, "");
     let gateway = sandbox.serve();
@@ -332,7 +358,7 @@ fn it_does_not_start_unsafely() {
         (
             "access: {tokens: [{id: a, token: '${A}', scopes: ['stipule:call', 'stipule:operate']}]}",
             &["serve"],
-            "cannot operate",
+            "cannot steer or operate",
         ),
         ("access: {url: 'https://a.example/mcp', jwt: {issuer: 'http://b.example'}}", &["serve"], "https://"),
     ] {

@@ -122,3 +122,44 @@ fn a_hangup_rotates_a_token_and_never_opens_the_door() {
     until_logged(&sandbox, REJECTED, || gateway.signal("HUP"));
     assert_eq!(codes(), [401, 200]);
 }
+
+#[test]
+fn a_token_is_revoked_whatever_else_is_wrong_and_none_is_added_until_all_is_right() {
+    let token = |name: &str| name.repeat(20);
+    let access = |names: &[&str]| {
+        let entry = |name: &&str| json!({"id": name, "token_file": name, "scopes": ["stipule:operate"]});
+        format!("access: {}\n", json!({"tokens": names.iter().map(entry).collect::<Value>()}))
+    };
+    let sandbox = Sandbox::with_contract(&[], &access(&["a", "b", "c"]));
+    ["a", "b", "c", "d"].iter().for_each(|name| sandbox.write(name, &token(name)));
+    let gateway = sandbox.serve();
+    let admitted = || {
+        String::from_iter(
+            ["a", "b", "c", "d", "x"]
+                .into_iter()
+                .filter(|name| Api::new(&gateway).bearing(&token(name)).get("/v1/pending").0 == 200),
+        )
+    };
+
+    until_logged(&sandbox, REJECTED, || std::fs::remove_file(sandbox.path("a")).unwrap());
+    assert_eq!(admitted(), "bc");
+    until_logged(&sandbox, REJECTED, || sandbox.write("b", &token("x")));
+    assert_eq!(admitted(), "cx");
+    until_logged(&sandbox, REJECTED, || {
+        rewrite(&sandbox, &[], &(access(&["b", "d"]) + "tools: {absent: {effect: read}}"))
+    });
+    assert_eq!(admitted(), "x");
+    until_logged(&sandbox, REJECTED, || rewrite(&sandbox, &[], "acess: {}"));
+    assert_eq!(admitted(), "x");
+
+    sandbox.write(
+        "stipule.yaml",
+        &format!(
+            "version: 1\nservers: {{s: {{command: [sh, -c, 'touch hung; sleep 600']}}}}\n{}",
+            access(&["b"])
+        ),
+    );
+    eventually("a server hangs", || sandbox.path("hung").exists());
+    until_logged(&sandbox, APPLIED, || rewrite(&sandbox, &[], &access(&["b", "d"])));
+    assert_eq!(admitted(), "dx");
+}

@@ -42,6 +42,8 @@ fn calls_are_counted_under_labels_that_a_model_cannot_make_up() {
         r#"stipule_calls_total{tool="edit_file",status="OK",stage="result"} 1"#,
         r#"stipule_calls_total{tool="(unknown)",status="NOT_FOUND",stage="selection"} 3"#,
         r#"stipule_call_duration_seconds_count{tool="edit_file"} 4"#,
+        r#"stipule_errors_total{stage="dispatch"} 4"#,
+        r#"stipule_errors_total{stage="result"} 0"#,
         r#"stipule_pending{kind="approval"} 1"#,
         r#"stipule_server_up{server="fixture"} 1"#,
     ] {
@@ -130,11 +132,20 @@ tools:
     client.call("act", json!({"v": CANARY, "fail": -32603, "message": CANARY}));
     client.call("written", json!({"v": format!("{CANARY}b"), "fail": -32603, "message": CANARY}));
     client.call("edit_file", json!({"path": [CANARY], "size": CANARY, "lines": format!("[\"{CANARY}\"]")}));
-    let typed =
-        json!({"a": {"enum": [1]}, "b": {"type": "integer"}, "c": {"maxLength": 1}, "d": {"pattern": "^$"}});
-    client.call("act", json!({"tools": [{"name": "act", "inputSchema": {"additionalProperties": true}, "outputSchema": {"properties": typed}}]}));
-    for name in ["a", "b", "c", "d"] {
-        let echo = json!({"content": [], "structuredContent": {name: CANARY}}).to_string();
+    let map = json!({"type": "object", "additionalProperties": {"type": "integer"}});
+    let typed = json!({"a": {"enum": [1]}, "b": {"type": "integer"}, "c": {"maxLength": 1}, "d": {"pattern": "^$"}, "m": map});
+    let tools = json!([
+        {"name": "act", "inputSchema": {"additionalProperties": true}, "outputSchema": {"properties": typed}},
+        {"name": "keyed", "inputSchema": {"properties": {"m": map}}},
+    ]);
+    client.call("act", json!({"tools": tools}));
+    assert_eq!(status(&client.call("keyed", json!({"m": {CANARY: "x"}}))), "INVALID_ARGUMENT");
+    for result in ["a", "b", "c", "d"]
+        .map(|name| json!({name: CANARY}))
+        .into_iter()
+        .chain([json!({"m": {CANARY: "x"}})])
+    {
+        let echo = json!({"content": [], "structuredContent": result}).to_string();
         assert_eq!(status(&client.call("act", json!({"v": 1, "reply": echo}))), "INTERNAL");
     }
     let shown = metrics(&gateway);

@@ -162,8 +162,9 @@ impl Admitter<'_> {
             .ok_or_else(|| Verdict::internal(Stage::Dispatch, "the tool has no schema"))?;
         // Clients send nothing, or null, for no arguments.
         let text = if matches!(text.trim(), "" | "null") { &Text::from_static("{}") } else { text };
-        let (mut arguments, mut tree) = Raw::with_tree(text)
-            .map_err(|error| invalid(vec![Problem::at(error.at, error.kind.to_string())]))?;
+        let (mut arguments, mut tree) = Raw::with_tree(text).map_err(|error| {
+            invalid(vec![level.schema.mask(Problem::at(error.at, error.kind.to_string()))])
+        })?;
 
         let mut problems = Vec::new();
         let mut edited = self.rename(plan, &mut tree, &mut problems);
@@ -205,7 +206,7 @@ impl Admitter<'_> {
             let entry = self.session.entry(Event::Repaired, plan.name());
             self.notes.push(Entry {
                 rules: vec![repaired.repair.name().into()],
-                fields: vec![repaired.field],
+                fields: vec![level.schema.masked(&repaired.field)],
                 ..entry
             });
         }

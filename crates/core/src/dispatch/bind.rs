@@ -141,7 +141,7 @@ impl Dispatch<'_, '_> {
             Some(problem) => {
                 let detail = format!(
                     "the bound argument {} {}",
-                    problem.field.as_deref().unwrap_or_default(),
+                    problem.field_to_log().unwrap_or_default(),
                     problem.reason
                 );
                 Err(Verdict::internal(Stage::Dispatch, detail).by(&schema_rule(&level.name)).into())

@@ -27,7 +27,11 @@ impl Dispatch<'_, '_> {
                     let sources: Vec<String> =
                         rule.facts.iter().flat_map(|fact| self.sources(fact, true)).collect();
                     shortfall.unconfirmed.extend(rule.user.then(|| (field.clone(), value)));
-                    shortfall.add(&rule.id, Problem::at(field, reason(rule, &sources)), sources);
+                    shortfall.add(
+                        &rule.id,
+                        level.schema.mask(Problem::at(field, reason(rule, &sources))),
+                        sources,
+                    );
                 }
             }
         }

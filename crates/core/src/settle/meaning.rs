@@ -176,11 +176,13 @@ impl Reading<'_> {
             Some(Ok(tree)) => {
                 let problems = schema.problems_up_to(&tree, 3).into_iter();
                 problems
-                    .map(|problem| format!("{} {}", problem.field.unwrap_or_default(), problem.reason))
+                    .map(|problem| {
+                        format!("{} {}", problem.field_to_log().unwrap_or_default(), problem.reason)
+                    })
                     .collect::<Vec<_>>()
                     .join("; ")
             }
-            Some(Err(error)) => format!("{} {error}", error.at),
+            Some(Err(error)) => format!("{} {error}", schema.masked(&error.at)),
             None => "there is no `structuredContent`".to_owned(),
         };
         let (rule, detail) = (

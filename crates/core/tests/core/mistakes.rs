@@ -102,7 +102,7 @@ fn rules_that_would_not_hold_are_mistakes() {
 #[test]
 fn a_file_that_is_no_contract_says_why() {
     for (source, expected) in [
-        ("", "1:1 the file must be an object"),
+        ("", "the file is empty"),
         ("tools: {}", "1:1 missing key `version`"),
         ("version: 2", "1:10 `version` must be 1"),
         ("version: 1\nname: a\nname: b", "3:1 not valid YAML"),

@@ -71,7 +71,7 @@ impl Session {
         mut request: Request,
         origin: Origin,
     ) -> Exchange {
-        let (peer, events) = Peer::new(Arc::clone(&self.client));
+        let (peer, events) = Peer::new(Arc::clone(&self.client), &gateway.caller(&origin).id);
         let progress_token = request.meta.get(meta::PROGRESS_TOKEN).cloned();
         let (session, gateway) = (Arc::clone(self), Arc::clone(gateway));
         let work = async move {
@@ -91,7 +91,7 @@ impl Session {
 
     /// What the client hears outside any request, and the peer that sends it that way.
     pub fn standing(self: &Arc<Self>, gateway: &Gateway) -> (Exchange, Peer) {
-        let (peer, events) = Peer::new(Arc::clone(&self.client));
+        let (peer, events) = Peer::new(Arc::clone(&self.client), "");
         let (session, changes, relayed) =
             (Arc::clone(self), gateway.lasting.changes.subscribe(), peer.clone());
         let work = self

@@ -68,7 +68,8 @@ impl Gateway {
             Some(Resumed::Flying(flight)) => flight,
             Some(Resumed::Held(reply)) => return Exchange::answered(id, reply),
             None => {
-                let ((peer, events), gateway, id) = (Peer::new(client), Arc::clone(self), id.clone());
+                let ((peer, events), gateway, id) =
+                    (Peer::new(client, &self.caller(&origin).id), Arc::clone(self), id.clone());
                 let work = async move {
                     let reply = match &*request.method {
                         "server/discover" => Box::pin(gateway.discover()).await,

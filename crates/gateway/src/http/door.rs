@@ -5,7 +5,7 @@ mod jwt;
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use http::header::{AUTHORIZATION, HOST, ORIGIN, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, StatusCode, Uri};
 use rustls::pki_types::pem::PemObject;
@@ -29,6 +29,9 @@ const MIN_TOKEN: usize = 16;
 pub struct Door {
     /// By digest, so that the time of a lookup says nothing about a token.
     tokens: HashMap<blake3::Hash, Arc<Caller>>,
+    /// The ids of agents with static tokens, which no JWT may take.
+    agents: HashSet<String>,
+    is_guarded: bool,
     verifier: Option<Verifier>,
     url: Option<Uri>,
     local: Arc<Caller>,
@@ -68,16 +71,24 @@ pub(super) enum Denial {
 }
 
 impl Door {
-    /// Takes `token` as standing for `caller`.
-    pub fn with_token(mut self, token: &str, caller: Caller) -> Result<Self, DoorError> {
-        let id = caller.id.clone();
+    /// A door that lets nobody in, until it is given tokens or an issuer.
+    pub fn guarded() -> Self {
+        Self { is_guarded: true, ..Self::default() }
+    }
+
+    /// Takes `token` as standing for `caller`. If it cannot, that token stands for nobody.
+    pub fn add_token(&mut self, token: &str, caller: Caller) -> Result<(), DoorError> {
+        let digest = blake3::hash(token.as_bytes());
+        self.is_guarded = true;
+        self.agents.extend(caller.may(Right::Call).then(|| caller.id.clone()));
         if token.len() < MIN_TOKEN || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(DoorError::WeakToken(id));
+            return Err(DoorError::WeakToken(caller.id));
         }
-        match self.tokens.insert(blake3::hash(token.as_bytes()), caller.into()) {
-            Some(_) => Err(DoorError::SharedToken(id)),
-            None => Ok(self),
+        if self.tokens.remove(&digest).is_some() {
+            return Err(DoorError::SharedToken(caller.id));
         }
+        self.tokens.insert(digest, caller.into());
+        Ok(())
     }
 
     /// Says where clients reach `/mcp`, and takes the JWTs that `issuer` makes for that.
@@ -87,6 +98,7 @@ impl Door {
         Ok(Self {
             verifier: issuer.map(|issuer| Verifier::new(issuer, url)).transpose()?,
             url: Some(parsed),
+            is_guarded: true,
             ..self
         })
     }
@@ -112,11 +124,12 @@ impl Door {
         if let Some((verifier, earlier)) = self.verifier.as_mut().zip(earlier.verifier.as_ref()) {
             verifier.keep_keys_of(earlier);
         }
+        self.tls = self.tls.or_else(|| earlier.tls.clone());
         if earlier.is_guarded() && !self.is_guarded() { Err(DoorError::Unguarded) } else { Ok(self) }
     }
 
     pub(super) fn is_guarded(&self) -> bool {
-        !self.tokens.is_empty() || self.verifier.is_some()
+        self.is_guarded
     }
 
     /// Whether it can judge a token now.
@@ -176,7 +189,12 @@ impl Door {
         let (token, digest) = (token.trim_ascii(), blake3::hash(token.trim_ascii()));
         match (self.tokens.get(&digest), &self.verifier) {
             (Some(caller), _) => Ok(Arc::clone(caller)),
-            (None, Some(verifier)) => verifier.caller(token, digest).await,
+            (None, Some(verifier)) => match verifier.caller(token, digest).await? {
+                caller if self.agents.contains(&caller.id) => {
+                    Err(Denial::BadToken("its caller's id belongs to a static token"))
+                }
+                caller => Ok(caller),
+            },
             (None, None) => Err(Denial::BadToken("the token is not known")),
         }
     }
@@ -221,7 +239,7 @@ impl Door {
                 Some((r#"error="invalid_token", "#, Right::Call)),
             ),
             Denial::Lacks(right) => {
-                let proviso = if right == Right::Operate { ", and not `stipule:call`" } else { "" };
+                let proviso = if right.is_over_agents() { ", and not `stipule:call`" } else { "" };
                 let reason = format!("the token must have the scope `{}`{proviso}", right.scope());
                 // A client would take a challenge as a cue to ask for that scope, and an agent must not.
                 (

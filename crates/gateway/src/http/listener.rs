@@ -73,7 +73,7 @@ impl Listener {
         format!("{}://{}", if self.door().tls.is_some() { "https" } else { "http" }, self.address)
     }
 
-    /// Changes the credentials and the certificate. A gateway that has authentication keeps it until it restarts.
+    /// Changes the credentials, and the certificate if `door` has one. A gateway that has authentication keeps it until it restarts.
     pub fn replace_door(&self, door: Door) -> Result<(), super::DoorError> {
         self.door.store(Arc::new(door.succeeding(&self.door())?));
         Ok(())

@@ -48,6 +48,8 @@ pub(crate) struct Metrics {
     by_tool: RwLock<HashMap<String, Series>>,
     calls: Family<Ending, Counter>,
     durations: Family<By<String>, Histogram>,
+    /// Its series are there from the start, since `increase` misses one that first appears at 1.
+    errors: Family<By<Shown<Stage>>, Counter>,
     turned_away: Family<By<u16>, Counter>,
     contract_is_stale: Gauge,
 }
@@ -59,10 +61,16 @@ impl Default for Metrics {
             by_tool: RwLock::default(),
             calls: Family::default(),
             durations: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 9))),
+            errors: Family::default(),
             turned_away: Family::default(),
             contract_is_stale: Gauge::default(),
         };
-        let Self { registry, calls, durations, turned_away, contract_is_stale, .. } = &mut metrics;
+        let Self { registry, calls, durations, errors, turned_away, contract_is_stale, .. } = &mut metrics;
+        [Stage::Selection, Stage::Dispatch, Stage::Result]
+            .into_iter()
+            .for_each(|stage| _ = errors.get_or_create(&[("stage", Shown(stage))]));
+        [401, 403, 503].into_iter().for_each(|code| _ = turned_away.get_or_create(&[("code", code)]));
+        registry.register("errors", "Calls that were refused or failed", errors.clone());
         registry.register("calls", "Calls, by how they ended", calls.clone());
         registry.register_with_unit(
             "call_duration",
@@ -86,6 +94,9 @@ impl Default for Metrics {
 
 impl Metrics {
     pub(super) fn count(&self, tool: &str, status: Status, stage: Stage, took: Option<Duration>) {
+        if status.is_error() {
+            self.errors.get_or_create(&[("stage", Shown(stage))]).inc();
+        }
         let record = |durations: &Histogram, calls: &Counter| {
             took.inspect(|took| durations.observe(took.as_secs_f64()));
             calls.inc();

@@ -250,6 +250,7 @@ impl Drop for OpenCall<'_> {
         }
         let lingers = pending.subject.as_ref().is_some_and(|subject| router.turns.may_ask(subject));
         if lingers {
+            pending.peer.as_ref().inspect(|peer| router.callers.note_abandoned(peer));
             let _ = router.expect(id, Pending { solo: None, ..pending });
         }
         let connection = Arc::clone(self.connection);

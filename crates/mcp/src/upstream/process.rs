@@ -20,7 +20,7 @@ use crate::{Line, Lines, Malformed, write_lines};
 const GRACE: Duration = Duration::from_millis(750);
 
 /// How to start a server.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default)]
 pub struct Launch {
     /// The program.
     pub program: OsString,
@@ -34,6 +34,14 @@ pub struct Launch {
     pub cwd: Option<PathBuf>,
     /// Whether to discard its standard error, which it otherwise shares with the gateway.
     pub is_quiet: bool,
+}
+
+/// What a running server has seen cannot be withheld by restarting it.
+impl PartialEq for Launch {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.program, &self.args, &self.env, &self.cwd)
+            == (&other.program, &other.args, &other.env, &other.cwd)
+    }
 }
 
 pub(super) struct Process {

@@ -11,6 +11,7 @@ use tokio::sync::{broadcast, oneshot};
 use tokio::task::AbortHandle;
 use tokio_util::sync::CancellationToken;
 
+use super::callers::Callers;
 use super::connection::Connection;
 use super::turns::{Solo, Turns};
 use super::{Audience, Change, Failure};
@@ -38,6 +39,7 @@ pub(super) struct Router {
     connection: Weak<Connection>,
     pub audience: OnceLock<Audience>,
     pub turns: Turns,
+    pub callers: Callers,
     pub tools_version: AtomicU64,
     pub changes: broadcast::Sender<Change>,
     pending: Mutex<HashMap<u64, Pending>>,
@@ -55,6 +57,7 @@ impl Router {
             connection,
             audience: OnceLock::new(),
             turns: Turns::default(),
+            callers: Callers::default(),
             tools_version: next_tools_version().into(),
             changes,
             pending: Mutex::default(),
@@ -66,6 +69,11 @@ impl Router {
     }
 
     pub fn expect(&self, id: u64, pending: Pending) -> Result<(), Failure> {
+        pending
+            .peer
+            .as_ref()
+            .filter(|_| pending.subject.is_some())
+            .inspect(|peer| self.callers.note_call(peer));
         let mut all = self.pending.lock();
         match self.reason.get() {
             Some(_) => Err(Failure::Stale),
@@ -210,7 +218,9 @@ impl Router {
         if is_question {
             self.turns.heard_question(calls().filter_map(|(_, call)| call.subject.as_ref()));
         }
-        certain.then_some((peer, solo))
+        let may_be_anothers =
+            if is_question { self.callers.another_has_abandoned(&peer) } else { self.callers.are_several() };
+        (certain && !may_be_anothers).then_some((peer, solo))
     }
 
     fn question(self: &Arc<Self>, id: Raw, method: Text, params: Object, origin: Option<u64>) {

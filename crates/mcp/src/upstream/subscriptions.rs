@@ -98,7 +98,8 @@ async fn subscribe(
         let request = Request::new("resources/subscribe", Object::new().with("uri", uri));
         return connection.request(&request, None).await.map_err(RpcError::internal)?.map(|_| None);
     }
-    let (peer, mut acknowledgement) = Peer::new(Arc::new(Client::new(Revision::MODERN, Object::new(), None)));
+    let (peer, mut acknowledgement) =
+        Peer::new(Arc::new(Client::new(Revision::MODERN, Object::new(), None)), "");
     let filter = Object::new().with("resourceSubscriptions", Raw::of(&[uri]));
     let listener = AbortOnDropHandle::new(tokio::spawn(listen(Arc::clone(connection), filter, Some(peer))));
     match timeout(5 * RELISTEN_DELAY, acknowledgement.recv()).await {
