@@ -27,7 +27,7 @@ EXPECTED = {"OK", "INVALID_ARGUMENT", "FAILED_PRECONDITION", "ALREADY_DONE", "UN
 
 def keep_calling(gateway: Gateway, client: int, until: float) -> tuple[Counter[str], dict[str, str]]:
     """How its calls ended, and what it was told of each write."""
-    chance, connection, told, writes = random.Random(client), gateway.connect(), Counter[str](), {}
+    chance, connection, told, writes = random.Random(client), gateway.connect(), Counter[str](), dict[str, str]()
     while time.monotonic() < until:
         task, order, kind = (
             f"chat-{chance.randrange(200)}",
