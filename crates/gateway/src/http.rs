@@ -121,40 +121,45 @@ impl Server {
         })
     }
 
-    /// Says who may ask for each path, and what answers it. No body is read until its sender is known.
+    /// No body is read until its sender is known.
     async fn route(
         &self,
         gateway: Arc<Gateway>,
         door: &Door,
         request: http::Request<Incoming>,
     ) -> Result<Response, Denial> {
-        let headers = request.headers();
-        door.check_origin(headers)?;
+        door.check_origin(request.headers())?;
+        if !matches!(request.uri().path(), "/mcp" | "/mcp/") {
+            return Box::pin(self.route_others(gateway, door, request)).await;
+        }
+        let visit = Visit { caller: door.admit(request.headers(), &[Right::Call]).await?, gateway };
+        Ok(self.mcp(&visit, request).await)
+    }
+
+    /// Says who may ask for each path, and what answers it.
+    async fn route_others(
+        &self,
+        gateway: Arc<Gateway>,
+        door: &Door,
+        request: http::Request<Incoming>,
+    ) -> Result<Response, Denial> {
+        let (uri, headers) = (request.uri().clone(), request.headers());
         let visit = async |rights| {
             Ok::<_, Denial>(Visit {
                 caller: door.admit(headers, rights).await?,
                 gateway: Arc::clone(&gateway),
             })
         };
-        if matches!(request.uri().path(), "/mcp" | "/mcp/") {
-            let visit = visit(&[Right::Call]).await?;
-            return Ok(self.mcp(&visit, request).await);
-        }
-        let uri = request.uri().clone();
         let reply = match *uri.path().split('/').skip(1).collect::<Vec<_>>() {
-            ["v1", "tasks", ref path @ ..] => {
-                Box::pin(self.api(&visit(api::rights(path)).await?, path, request)).await
-            }
-            ["v1", ref path @ ..] => {
-                Box::pin(operate::answer(&visit(&[Right::Operate]).await?, path, request)).await
-            }
+            ["v1", "tasks", ref path @ ..] => self.api(&visit(api::rights(path)).await?, path, request).await,
+            ["v1", ref path @ ..] => operate::answer(&visit(&[Right::Operate]).await?, path, request).await,
             ["console", "page", page] => {
-                Box::pin(self.console.page(&visit(&[Right::Operate]).await?.gateway, page, uri.query())).await
+                self.console.page(&visit(&[Right::Operate]).await?.gateway, page, uri.query()).await
             }
             ["console", ref file @ ..] => console::file(file),
-            ["metrics"] => Box::pin(health::metrics(&visit(&[Right::Metrics]).await?.gateway)).await,
-            ["healthz"] => Ok(Box::pin(health::alive(&gateway)).await),
-            ["readyz"] => Ok(Box::pin(health::ready(&gateway, door)).await),
+            ["metrics"] => health::metrics(&visit(&[Right::Metrics]).await?.gateway).await,
+            ["healthz"] => Ok(health::alive(&gateway).await),
+            ["readyz"] => Ok(health::ready(&gateway, door).await),
             ["openapi.json"] => Ok(rest::json(StatusCode::OK, &openapi())),
             [".well-known", "oauth-protected-resource", ..] => {
                 door.metadata().map(|metadata| rest::json(StatusCode::OK, &metadata)).ok_or_else(not_found)

@@ -193,3 +193,11 @@ fn successes_that_have_no_line_are_counted() {
         (1, &json!("act"), &json!(3))
     );
 }
+
+#[test]
+fn each_shell_gets_completions() {
+    for shell in ["bash", "zsh", "fish", "elvish", "powershell"] {
+        let ran = Sandbox::new().run(&["completions", shell]);
+        assert!(ran.code == 0 && ran.out.contains("tls-cert"), "{shell}");
+    }
+}
