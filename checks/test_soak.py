@@ -27,7 +27,12 @@ EXPECTED = {"OK", "INVALID_ARGUMENT", "FAILED_PRECONDITION", "ALREADY_DONE", "UN
 
 def keep_calling(gateway: Gateway, client: int, until: float) -> tuple[Counter[str], dict[str, str]]:
     """How its calls ended, and what it was told of each write."""
-    chance, connection, told, writes = random.Random(client), gateway.connect(), Counter[str](), dict[str, str]()
+    chance, connection, told, writes = (
+        random.Random(client),
+        gateway.connect(),
+        Counter[str](),
+        dict[str, str](),
+    )
     while time.monotonic() < until:
         task, order, kind = (
             f"chat-{chance.randrange(200)}",
@@ -91,6 +96,9 @@ def test_use_levels_off_and_every_call_is_answered(stipule: Path, tmp_path: Path
     [database] = state.glob("*.sqlite")
     with closing(sqlite3.connect(database)) as store:
         [(entries,)] = store.execute("SELECT count(*) FROM journal")
+        [(overdue,)] = store.execute(
+            "SELECT count(*) FROM rows WHERE expires < ?", [(time.time() - 120) * 1000]
+        )
     memory, descriptors, stored_megabytes = zip(*samples, strict=True)
     print(f"{told.total()} calls {dict(told)}, {kills} kills and reloads, {entries} entries")
     print(f"memory {memory}\ndescriptors {descriptors}\nstore {stored_megabytes}")
@@ -99,6 +107,7 @@ def test_use_levels_off_and_every_call_is_answered(stipule: Path, tmp_path: Path
     possible = {"OK": {1}, "UNAVAILABLE": {0}, "OUTCOME_UNKNOWN": {0, 1}}
     assert all(ran[name] in possible[status] for _, writes in results for name, status in writes.items())
     assert entries <= MOST_ENTRIES
+    assert overdue == 0
     half = SAMPLES // 2
     assert min(descriptors[-5:]) <= max(descriptors[:half])
     assert min(memory[-5:]) <= 1.1 * max(memory[:half]) + 10

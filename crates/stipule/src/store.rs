@@ -14,8 +14,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use etcetera::BaseStrategy;
+use parking_lot::Mutex;
 use stipule_core::state::{Batch, Key, Put, Query, Snapshot, Version};
 use stipule_json::Raw;
+use tokio::time::Instant;
 
 use self::queue::Queue;
 use crate::{Entry, Time};
@@ -27,6 +29,7 @@ const FORMAT: i32 = 1;
 const JOURNAL_ENTRIES: u64 = 500_000;
 const JOURNAL_AGE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
+const SWEEP_EVERY: Duration = Duration::from_secs(10);
 /// Rows that one step of a sweep looks at.
 const SWEEP_STEP: usize = 1000;
 /// Where the last sweep stopped, so that processes that live briefly still get round the table.
@@ -57,6 +60,8 @@ struct Inner {
     backend: Backend,
     /// Rows written since the last sweep, which has to keep pace with them.
     written: AtomicUsize,
+    /// Kept here and not by a gate, since a reload may replace that before its first sweep is due.
+    next_sweep: Mutex<Instant>,
 }
 
 enum Backend {
@@ -82,7 +87,11 @@ macro_rules! on_backend {
 
 impl Store {
     fn new(backend: Backend) -> Self {
-        Self(Arc::new(Inner { backend, written: AtomicUsize::new(0) }))
+        Self(Arc::new(Inner {
+            backend,
+            written: AtomicUsize::new(0),
+            next_sweep: Mutex::new(Instant::now() + SWEEP_EVERY),
+        }))
     }
 
     /// State that ends with the process.
@@ -185,9 +194,19 @@ impl Store {
         }
     }
 
+    pub(crate) async fn sweep_if_due(&self, now: Time) {
+        let is_due = {
+            let mut next = self.0.next_sweep.lock();
+            (*next <= Instant::now()).then(|| *next = Instant::now() + SWEEP_EVERY).is_some()
+        };
+        if is_due {
+            let _ = self.sweep(now).await;
+        }
+    }
+
     /// Removes expired rows from the next stretch of the table, and old entries from the journal.
     /// Walking the table costs a write less than an index on expiry would.
-    pub(crate) async fn sweep(&self, now: Time) -> Result<(), StoreError> {
+    async fn sweep(&self, now: Time) -> Result<(), StoreError> {
         if !self.is_in_use() {
             return Ok(());
         }

@@ -15,7 +15,6 @@ const TICK: Duration = Duration::from_secs(1);
 /// Leaves time for a renewal or two to fail.
 const RENEW_AFTER: Duration = Duration::from_secs(LEASE.as_secs() / 4);
 const COUNT_EVERY: Duration = Duration::from_secs(30);
-const SWEEP_EVERY: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(crate) struct Upkeep {
@@ -49,7 +48,7 @@ impl Gate {
         self.0.upkeep.started.0.call_once(|| {
             self.every(TICK, |gate| async move { gate.renew_leases().await });
             self.every(COUNT_EVERY, |gate| async move { gate.journal_counts(&gate.catalog()) });
-            self.every(SWEEP_EVERY, |gate| async move { _ = gate.store().sweep(gate.now()).await });
+            self.every(TICK, |gate| async move { gate.store().sweep_if_due(gate.now()).await });
         });
     }
 

@@ -197,3 +197,15 @@ async fn a_postgres_certificate_must_be_trusted_and_name_the_host() {
         assert!(error.to_string().contains("certificate"), "{error}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn gates_that_each_live_briefly_still_sweep_their_store() {
+    let store = Store::memory();
+    store.commit(putting([Put { expires: Some(Time(5)), ..put("k", 0) }])).await.unwrap();
+    for _ in 0..5 {
+        let gate = crate::Gate::builder(crate::Contract::default(), store.clone()).build();
+        gate.start_upkeep();
+        tokio::time::sleep(std::time::Duration::from_secs(3)).await;
+    }
+    assert_eq!(keys_under(&store, "k", 1).await, [""; 0]);
+}
