@@ -367,3 +367,13 @@ def test_a_gate_from_before_a_fork_says_so_instead_of_hanging() -> None:
             os._exit(7 if "before a fork" in str(error) else 1)
         os._exit(0)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
+
+
+def test_a_write_that_returns_an_exception_has_still_happened() -> None:
+    @tool
+    def send() -> object:
+        """Send it."""
+        return NotFound("returned, and not raised")
+
+    task = gate_for(send, effect="write").task()
+    assert [task.call("send").status for _ in range(2)] == ["OK", "ALREADY_DONE"]

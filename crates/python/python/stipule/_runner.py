@@ -18,11 +18,7 @@ from stipule._tool import Tool
 LOG = logging.getLogger("stipule")
 
 
-def report(errand: Errand, value: object) -> None:
-    """Says how a run ended: with this value, or with this exception."""
-    if isinstance(value, BaseException):
-        report_error(errand, value)
-        return
+def report_value(errand: Errand, value: object) -> None:
     try:
         errand.succeed(value)
     except GateError:
@@ -141,7 +137,7 @@ class Runner:
             if not isinstance(error, Exception):
                 raise
         else:
-            report(errand, value)
+            report_value(errand, value)
 
     def _start(self, errand: Errand) -> "asyncio.Future[None]":
         running = asyncio.ensure_future(self._arun(errand))
@@ -157,7 +153,7 @@ class Runner:
             if not isinstance(error, Exception):
                 raise
         else:
-            report(errand, value)
+            report_value(errand, value)
 
 
 async def _awaited(value: object) -> object:

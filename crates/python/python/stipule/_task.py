@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from pydantic_core import from_json
 from stipule import _native
 from stipule._native import Answer, Errand, Job
-from stipule._runner import Runner, next_step, report
+from stipule._runner import Runner, next_step, report_error, report_value
 from stipule._types import Claim, Export, Format, Json, Routing
 
 Arguments = Mapping[str, Any] | str | None
@@ -77,15 +77,23 @@ class Permit:
 
     def finish(self, result: object = None) -> "Permit | Answer":
         """Says how the run ended: with this value, or with this exception."""
-        report(self._errand, result)
-        step: Errand | Answer = self._job.next()
-        return step if isinstance(step, Answer) else Permit(self._runner, self._job, step)
+        self._report(result)
+        return _step(self._runner, self._job, self._job.next())
 
     async def afinish(self, result: object = None) -> "Permit | Answer":
         """`finish`, in an event loop."""
-        report(self._errand, result)
-        step: Errand | Answer = await next_step(self._job)
-        return step if isinstance(step, Answer) else Permit(self._runner, self._job, step)
+        self._report(result)
+        return _step(self._runner, self._job, await next_step(self._job))
+
+    def _report(self, result: object) -> None:
+        if isinstance(result, BaseException):
+            report_error(self._errand, result)
+        else:
+            report_value(self._errand, result)
+
+
+def _step(runner: Runner, job: Job, step: Errand | Answer) -> Permit | Answer:
+    return Permit(runner, job, step) if isinstance(step, Errand) else step
 
 
 def _json_of(response: Response) -> Mapping[str, Any] | str:
@@ -169,16 +177,14 @@ class Task:
     ) -> Permit | Answer:
         """Decides a call for you to run. The tools of MCP servers are run for you."""
         job = self._native.call(tool, arguments, key, format)
-        step: Errand | Answer = job.next()
-        return Permit(self._runner, job, step) if isinstance(step, Errand) else step
+        return _step(self._runner, job, job.next())
 
     async def abegin(
         self, tool: str, arguments: Arguments = None, *, key: str | None = None, format: Format | None = None
     ) -> Permit | Answer:
         """`begin`, in an event loop."""
         job = self._native.call(tool, arguments, key, format)
-        step: Errand | Answer = await next_step(job)
-        return Permit(self._runner, job, step) if isinstance(step, Errand) else step
+        return _step(self._runner, job, await next_step(job))
 
     def claims(self) -> list[Claim]:
         """What has been established and still holds, each with its receipt."""
