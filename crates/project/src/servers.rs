@@ -23,7 +23,9 @@ impl Project {
     pub fn servers(&self) -> Result<Vec<ServerSpec>> {
         let addresses = self.contract.addresses(|name| self.variable(name))?;
         let servers = self.contract.file.servers.iter().zip(addresses).map(|((name, entry), address)| {
-            let location = match (self.given.clone().filter(|(given, _)| given == name), address) {
+            let given = self.given.clone().filter(|(given, _)| given == name);
+            let label = if given.is_some() { "URL" } else { name };
+            let location = match (given, address) {
                 (Some((_, Location::Local(launch))), Some(Address::Command { env, .. })) => {
                     Some(Location::Local(Launch { env, ..launch }))
                 }
@@ -33,7 +35,6 @@ impl Project {
                     .transpose()
                     .with_context(|| format!("server `{name}`"))?,
             };
-            let label = if self.is_given(name) { "URL" } else { name };
             let location = location.map(|location| self.with_credentials(location, label));
             let era = entry
                 .protocol
@@ -42,10 +43,6 @@ impl Project {
             Ok(ServerSpec { name: name.clone(), location, era, definitions })
         });
         servers.collect::<Result<_>>().map(|servers| self.place_functions(servers))
-    }
-
-    fn is_given(&self, server: &str) -> bool {
-        self.given.as_ref().is_some_and(|(given, _)| given == server)
     }
 
     fn place_functions(&self, mut servers: Vec<ServerSpec>) -> Vec<ServerSpec> {
