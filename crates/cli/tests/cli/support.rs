@@ -20,6 +20,11 @@ pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
 
+/// The binary under test. `STIPULE` names another, such as a release build.
+pub fn binary() -> String {
+    std::env::var("STIPULE").unwrap_or_else(|_| env!("CARGO_BIN_EXE_stipule").to_owned())
+}
+
 /// `cargo test` builds it, with the other examples.
 pub fn fixture() -> String {
     let path = Path::new(env!("CARGO_BIN_EXE_stipule")).with_file_name("examples").join("fixture");
@@ -166,7 +171,7 @@ impl Sandbox {
     }
 
     pub fn stipule(&self, args: &[impl AsRef<str>]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_stipule"));
+        let mut command = Command::new(binary());
         command
             .args(args.iter().map(AsRef::as_ref))
             .current_dir(self.folder.path())

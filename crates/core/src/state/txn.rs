@@ -22,13 +22,26 @@ pub struct Row {
     pub expires: Option<Time>,
 }
 
-/// The first `limit` rows whose keys start with `prefix`.
+/// The first `limit` rows of a range of keys, which are ordered by their bytes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Scan {
-    /// What the keys start with.
-    pub prefix: Key,
+    /// The first key of the range.
+    pub start: Key,
+    /// The first key after it. It is never less than `start`.
+    pub end: Key,
     /// How many rows are wanted.
     pub limit: usize,
+}
+
+impl Scan {
+    /// The first `limit` rows whose keys start with `prefix`, which ends in an ASCII character.
+    pub fn under(prefix: impl Into<Key>, limit: usize) -> Self {
+        let start = prefix.into();
+        let mut end = start.clone();
+        let next = end.pop().and_then(|last| char::from_u32(u32::from(last) + 1));
+        end.push(next.unwrap_or(char::MAX));
+        Self { start, end, limit }
+    }
 }
 
 /// Rows to load.
@@ -49,6 +62,8 @@ pub struct Snapshot {
     pub scans: HashMap<Scan, Vec<(Key, Row)>>,
     /// The latest version in the store when loading began.
     pub clock: Option<Version>,
+    /// Changes whenever the store may have missed the result of a read, as during an outage.
+    pub epoch: u64,
 }
 
 impl Snapshot {
@@ -60,7 +75,10 @@ impl Snapshot {
             self.rows.extend(later.rows);
         }
         self.scans.extend(later.scans);
-        self.clock = self.clock.or(later.clock);
+        if self.clock.is_none() {
+            self.clock = later.clock;
+            self.epoch = later.epoch;
+        }
     }
 }
 
@@ -212,7 +230,7 @@ impl<'s> Txn<'s> {
         prefix: Key,
         limit: usize,
     ) -> (Vec<Stored<T>>, bool) {
-        let scan = Scan { prefix, limit };
+        let scan = Scan::under(prefix, limit);
         let Some(rows) = self.snapshot.scans.get(&scan) else {
             self.missing.get_or_insert_default().scans.push(scan);
             return (Vec::new(), false);

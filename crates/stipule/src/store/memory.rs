@@ -39,13 +39,14 @@ impl Memory {
             .map(|(row, key)| (key, row));
         let scans = query.scans.into_iter().map(|scan| {
             let rows = tables
-                .under(&scan.prefix)
+                .rows
+                .range::<str, _>((Included(&*scan.start), Excluded(&*scan.end)))
                 .take(scan.limit)
                 .map(|(key, row)| (key.clone(), row.clone()))
                 .collect();
             (scan, rows)
         });
-        Ok(Snapshot { rows: rows.collect(), scans: scans.collect(), clock: Some(tables.clock) })
+        Ok(Snapshot { rows: rows.collect(), scans: scans.collect(), clock: Some(tables.clock), epoch: 0 })
     }
 
     pub fn commit(&self, batch: Batch) -> Option<Version> {

@@ -97,10 +97,9 @@ impl Sqlite {
                 let mut range = reader.prepare_cached(
                     "SELECT version, expires, value, key FROM rows WHERE key >= ? AND key < ? ORDER BY key",
                 )?;
-                let rows = range
-                    .query_map(params![scan.prefix.as_bytes(), after_prefix(&scan.prefix)], |found| {
-                        Ok((key(found, 3)?, row(found)?))
-                    })?;
+                let rows = range.query_map([scan.start.as_bytes(), scan.end.as_bytes()], |found| {
+                    Ok((key(found, 3)?, row(found)?))
+                })?;
                 let rows = rows.take(scan.limit).collect::<Result<_, _>>()?;
                 snapshot.scans.insert(scan, rows);
             }

@@ -22,7 +22,7 @@ async fn get(store: &Store, key: &str) -> Option<Row> {
 }
 
 async fn keys_under(store: &Store, prefix: &str, limit: usize) -> Vec<String> {
-    let scan = Scan { prefix: prefix.to_owned(), limit };
+    let scan = Scan::under(prefix, limit);
     let mut snapshot = store.read(Query { keys: vec![], scans: vec![scan.clone()] }).await.unwrap();
     snapshot.scans.remove(&scan).unwrap().into_iter().map(|(key, _)| key).collect()
 }

@@ -25,16 +25,12 @@ pub struct Store {
 impl Store {
     pub fn read(&self, query: Query) -> Snapshot {
         let scans = query.scans.into_iter().map(|scan| {
-            let rows = self
-                .rows
-                .range(scan.prefix.clone()..)
-                .take_while(|(key, _)| key.starts_with(&scan.prefix))
-                .take(scan.limit);
+            let rows = self.rows.range(scan.start.clone()..scan.end.clone()).take(scan.limit);
             let rows = rows.map(|(key, row)| (key.clone(), row.clone())).collect();
             (scan, rows)
         });
         let rows = query.keys.into_iter().map(|key| (key.clone(), self.rows.get(&key).cloned()));
-        Snapshot { rows: rows.collect(), scans: scans.collect(), clock: Some(self.clock) }
+        Snapshot { rows: rows.collect(), scans: scans.collect(), clock: Some(self.clock), epoch: 0 }
     }
 
     pub fn commit(&mut self, batch: &Batch) -> bool {

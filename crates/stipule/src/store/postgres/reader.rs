@@ -9,8 +9,8 @@ use tokio::sync::{mpsc, oneshot};
 use super::connect::Database;
 use super::{key, number};
 use crate::Time;
+use crate::store::StoreError;
 use crate::store::queue::MAX_GROUP;
-use crate::store::{StoreError, after_prefix};
 
 /// The first column is 0 for the clock, -1 for a key, and a range's position from 1.
 const READ: &str = "
@@ -60,8 +60,8 @@ async fn load(database: &Database, queries: Vec<Query>) -> Result<Vec<Snapshot>,
     let keys: foldhash::HashSet<&[u8]> =
         queries.iter().flat_map(|query| &query.keys).map(String::as_bytes).collect();
     let scans = || queries.iter().flat_map(|query| &query.scans);
-    let firsts: Vec<&[u8]> = scans().map(|scan| scan.prefix.as_bytes()).collect();
-    let afters: Vec<Vec<u8>> = scans().map(|scan| after_prefix(&scan.prefix)).collect();
+    let firsts: Vec<&[u8]> = scans().map(|scan| scan.start.as_bytes()).collect();
+    let afters: Vec<&[u8]> = scans().map(|scan| scan.end.as_bytes()).collect();
     let limits: Vec<i64> = scans().map(|scan| scan.limit.try_into().unwrap_or(i64::MAX)).collect();
 
     let (mut clock, mut rows, mut ranges) = (0, foldhash::HashMap::default(), vec![Vec::new(); limits.len()]);
@@ -87,6 +87,7 @@ async fn load(database: &Database, queries: Vec<Query>) -> Result<Vec<Snapshot>,
             .collect(),
         scans: query.scans.into_iter().zip(&mut ranges).collect(),
         clock: Some(clock),
+        epoch: 0,
     });
     Ok(snapshots.collect())
 }
