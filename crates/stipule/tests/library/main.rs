@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "a test fails by panicking")]
 
 mod calendar;
+mod clocks;
 mod functions;
 mod offers;
 mod turns;
