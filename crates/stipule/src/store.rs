@@ -7,6 +7,7 @@ mod queue;
 mod sqlite;
 #[cfg(test)]
 mod tests;
+mod thread;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -19,11 +20,10 @@ use stipule_core::state::{Batch, Key, Put, Query, Snapshot, Version};
 use stipule_json::Raw;
 use tokio::time::Instant;
 
-use self::queue::Queue;
 use crate::{Entry, Time};
 
 /// The version of the tables, and of the rows that core keeps in them.
-const FORMAT: i32 = 1;
+const FORMAT: i32 = 2;
 
 /// How many entries the journal keeps, and for how long.
 const JOURNAL_ENTRIES: u64 = 500_000;
@@ -50,6 +50,12 @@ pub enum StoreError {
     /// Other calls kept changing the same rows.
     #[error("too many calls are changing the same state")]
     Contended,
+}
+
+impl StoreError {
+    fn unavailable(reason: impl ToString) -> Self {
+        Self::Unavailable(reason.to_string())
+    }
 }
 
 /// Where a gate keeps its state. Clones share it.
@@ -157,24 +163,34 @@ impl Store {
     /// Makes the batch's changes and gives their version, unless a row is not at its expected one.
     pub(crate) async fn commit(&self, batch: Batch) -> Result<Option<Version>, StoreError> {
         self.0.written.fetch_add(batch.put.len(), Relaxed);
-        match self.queue() {
-            Ok(queue) => queue.commit(batch).await,
-            Err(memory) => Ok(memory.commit(batch)),
+        on_backend!(self, backend => backend.commit(batch))
+    }
+
+    /// Changes [`Snapshot::epoch`], because the result of a read could not be stored. Each later read in
+    /// this process shows the change or fails. Other processes see it as soon as the store allows.
+    pub(crate) fn new_epoch(&self) {
+        match &self.0.backend {
+            Backend::Memory(memory) => memory.new_epoch(),
+            Backend::Sqlite(sqlite) => sqlite.new_epoch(),
+            #[cfg(feature = "postgres")]
+            Backend::Postgres(postgres) => postgres.new_epoch(),
         }
     }
 
     /// Adds to the journal without waiting.
     pub(crate) fn append(&self, journal: Vec<Entry>) {
-        match self.queue() {
-            Ok(queue) => queue.append(journal),
-            Err(memory) => _ = memory.commit(Batch { journal, ..Batch::default() }),
+        match &self.0.backend {
+            Backend::Memory(memory) => memory.append(journal),
+            Backend::Sqlite(sqlite) => sqlite.append(journal),
+            #[cfg(feature = "postgres")]
+            Backend::Postgres(postgres) => postgres.append(journal),
         }
     }
 
-    /// Waits for what has been appended so far.
+    /// Waits for what has been appended so far, and for a new epoch to be stored.
     pub(crate) async fn flush(&self) {
-        if self.is_in_use() {
-            let _ = self.commit(Batch::default()).await;
+        if self.is_in_use() && self.commit(Batch::default()).await.is_ok() {
+            let _ = self.check().await;
         }
     }
 
@@ -182,15 +198,6 @@ impl Store {
         match &self.0.backend {
             Backend::Sqlite(sqlite) => sqlite.is_in_use(),
             _ => true,
-        }
-    }
-
-    fn queue(&self) -> Result<&Queue, &memory::Memory> {
-        match &self.0.backend {
-            Backend::Memory(memory) => Err(memory),
-            Backend::Sqlite(sqlite) => Ok(sqlite.queue()),
-            #[cfg(feature = "postgres")]
-            Backend::Postgres(postgres) => Ok(postgres.queue()),
         }
     }
 

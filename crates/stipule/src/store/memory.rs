@@ -18,6 +18,7 @@ pub(super) struct Memory(RwLock<Tables>);
 struct Tables {
     rows: BTreeMap<Key, Row>,
     clock: Version,
+    epoch: u64,
     journal: VecDeque<(u64, Entry)>,
 }
 
@@ -46,10 +47,27 @@ impl Memory {
                 .collect();
             (scan, rows)
         });
-        Ok(Snapshot { rows: rows.collect(), scans: scans.collect(), clock: Some(tables.clock), epoch: 0 })
+        Ok(Snapshot {
+            rows: rows.collect(),
+            scans: scans.collect(),
+            clock: Some(tables.clock),
+            epoch: tables.epoch,
+        })
     }
 
-    pub fn commit(&self, batch: Batch) -> Option<Version> {
+    pub fn new_epoch(&self) {
+        self.0.write().epoch += 1;
+    }
+
+    pub async fn commit(&self, batch: Batch) -> Result<Option<Version>, StoreError> {
+        Ok(self.apply(batch))
+    }
+
+    pub fn append(&self, journal: Vec<Entry>) {
+        self.apply(Batch { journal, ..Batch::default() });
+    }
+
+    fn apply(&self, batch: Batch) -> Option<Version> {
         let tables = &mut *self.0.write();
         if batch
             .expect

@@ -1,63 +1,118 @@
 //! PostgreSQL, for replicas. Reads and commits each go in groups, one round trip to a group.
+//! Every connection lives on the store's own thread, so a caller that stalls holds up no other.
 
 mod connect;
+mod epoch;
 mod reader;
+mod schema;
+mod url;
 mod writer;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use stipule_core::state::{Query, Snapshot};
+use stipule_core::state::{Batch, Query, Snapshot};
 use stipule_json::Raw;
+use tokio::runtime::Handle;
+use tokio_postgres::Row;
+use tokio_postgres::types::{ToSql, Type};
 
 use self::connect::Database;
+use self::epoch::Epoch;
 use self::reader::Reader;
-use super::queue::Queue;
+use super::queue::{Committed, Queue};
+use super::thread::{Lazy, Thread};
 use super::{StoreError, Stub};
-use crate::Time;
+use crate::{Entry, Time};
+
+const WALK: &str = "
+    SELECT key, version, expires FROM stipule_rows
+    WHERE space = (SELECT id FROM stipule_spaces WHERE name = $1) AND key > $2 ORDER BY key LIMIT $3";
+const JOURNAL: &str = "
+    SELECT number, entry FROM stipule_journal
+    WHERE space = (SELECT id FROM stipule_spaces WHERE name = $1) AND number > $2 ORDER BY number LIMIT $3";
 
 pub(super) struct Postgres {
     database: Arc<Database>,
-    queue: OnceLock<Queue>,
-    reader: OnceLock<Reader>,
+    epoch: Arc<Epoch>,
+    running: Lazy<Running>,
+}
+
+struct Running {
+    queue: Queue,
+    reader: Reader,
+    runtime: Handle,
 }
 
 impl Postgres {
     pub fn new(url: &str, name: &str) -> Result<Self, StoreError> {
-        Ok(Self {
-            database: Arc::new(Database::new(url, name)?),
-            queue: OnceLock::new(),
-            reader: OnceLock::new(),
+        let database = Arc::new(Database::new(url, name)?);
+        Ok(Self { database, epoch: Arc::default(), running: Lazy::default() })
+    }
+
+    fn running(&self) -> Result<&Running, StoreError> {
+        self.running.get_or_start(|| {
+            let thread = Thread::with_sockets("stipule-postgres")?;
+            let runtime = thread.handle();
+            let (queue, jobs) = Queue::new(thread.handle());
+            let (reader, requests) = Reader::new();
+            let reading = reader::serve(Arc::clone(&self.database), Arc::clone(&self.epoch), requests);
+            let writing = writer::serve(Arc::clone(&self.database), jobs);
+            thread.run(async { _ = tokio::join!(reading, writing) })?;
+            Ok(Running { queue, reader, runtime })
         })
     }
 
-    pub fn queue(&self) -> &Queue {
-        self.queue.get_or_init(|| writer::start(Arc::clone(&self.database)))
+    pub async fn commit(&self, batch: Batch) -> Result<Committed, StoreError> {
+        self.running()?.queue.commit(batch).await
+    }
+
+    pub fn append(&self, journal: Vec<Entry>) {
+        if let Ok(running) = self.running() {
+            running.queue.append(journal);
+        }
+    }
+
+    pub fn new_epoch(&self) {
+        self.epoch.end();
+        if let Ok(running) = self.running() {
+            running.reader.wake();
+        }
     }
 
     pub async fn read(&self, query: Query) -> Result<Snapshot, StoreError> {
-        self.reader.get_or_init(|| Reader::start(Arc::clone(&self.database))).read(query).await
+        self.running()?.reader.read(query).await
     }
 
     pub async fn walk(&self, after: &str, limit: usize) -> Result<Vec<Stub>, StoreError> {
-        let sql = "SELECT key, version, expires FROM stipule_rows WHERE space = $1 AND key > $2 ORDER BY key LIMIT $3";
-        let rows = self.database.query(sql, &[&after.as_bytes(), &(limit as i64)]).await?;
-        let stub = |row: tokio_postgres::Row| {
-            Ok((key(&row, 0)?, number(&row, 1)?, row.try_get::<_, Option<i64>>(2)?.map(Time)))
-        };
+        let rows = self.page(WALK, (after.as_bytes().to_vec(), Type::BYTEA), limit).await?;
+        let stub =
+            |row: Row| Ok((key(&row, 0)?, number(&row, 1)?, row.try_get::<_, Option<i64>>(2)?.map(Time)));
         rows.into_iter().map(stub).collect()
     }
 
     pub async fn journal(&self, after: u64, limit: usize) -> Result<Vec<(u64, Raw)>, StoreError> {
-        let sql = "SELECT number, entry FROM stipule_journal WHERE space = $1 AND number > $2 ORDER BY number LIMIT $3";
-        let rows = self.database.query(sql, &[&after.cast_signed(), &(limit as i64)]).await?;
+        let rows = self.page(JOURNAL, (after.cast_signed(), Type::INT8), limit).await?;
         rows.into_iter().map(|row| Ok((number(&row, 0)?, Raw::stored(row.try_get(1)?)))).collect()
+    }
+
+    /// Runs a query for up to `limit` rows that come after a given one.
+    async fn page(
+        &self,
+        sql: &'static str,
+        (after, kind): (impl ToSql + Send + Sync + 'static, Type),
+        limit: usize,
+    ) -> Result<Vec<Row>, StoreError> {
+        let database = Arc::clone(&self.database);
+        let limit = i64::try_from(limit).unwrap_or(i64::MAX);
+        let query = async move { database.query(sql, &[(&after, kind), (&limit, Type::INT8)]).await };
+        self.running()?.runtime.spawn(query).await.map_err(StoreError::unavailable)?
     }
 }
 
-fn key(row: &tokio_postgres::Row, column: usize) -> Result<String, StoreError> {
+fn key(row: &Row, column: usize) -> Result<String, StoreError> {
     Ok(String::from_utf8_lossy(row.try_get(column)?).into_owned())
 }
 
-fn number(row: &tokio_postgres::Row, column: usize) -> Result<u64, StoreError> {
+fn number(row: &Row, column: usize) -> Result<u64, StoreError> {
     Ok(row.try_get::<_, i64>(column)?.cast_unsigned())
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use stipule_core::state::{Batch, Version};
+use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 
 use super::StoreError;
@@ -32,12 +33,14 @@ pub(super) struct Queue {
     jobs: mpsc::Sender<Job>,
     /// `Some` while a task is looking after them.
     gathered: Arc<Mutex<Option<Vec<Entry>>>>,
+    /// The store's own runtime, which outlives any caller's.
+    runtime: Handle,
 }
 
 impl Queue {
-    pub fn new() -> (Self, mpsc::Receiver<Job>) {
+    pub fn new(runtime: Handle) -> (Self, mpsc::Receiver<Job>) {
         let (sender, jobs) = mpsc::channel(BACKLOG);
-        (Self { jobs: sender, gathered: Arc::default() }, jobs)
+        (Self { jobs: sender, gathered: Arc::default(), runtime }, jobs)
     }
 
     pub async fn commit(&self, batch: Batch) -> Result<Committed, StoreError> {
@@ -59,9 +62,8 @@ impl Queue {
             Some(gathered) if gathered.len() < MAX_GATHERED => gathered.append(&mut entries),
             Some(_) => {}
             idle => {
-                *idle = tokio::runtime::Handle::try_current()
-                    .ok()
-                    .map(|runtime| (runtime.spawn(self.clone().write_gathered()), entries).1)
+                *idle = Some(entries);
+                self.runtime.spawn(self.clone().write_gathered());
             }
         }
     }

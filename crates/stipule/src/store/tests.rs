@@ -1,5 +1,7 @@
 //! One suite for every store. The PostgreSQL cases need `STIPULE_TEST_POSTGRES`, and `--ignored`.
 
+mod upgrade;
+
 use stipule_core::state::{Batch, Put, Query, Row, Scan};
 use stipule_json::Raw;
 
@@ -110,6 +112,23 @@ async fn the_journal_keeps_its_order((one, other): Pair) {
     );
 }
 
+async fn epoch(store: &Store) -> u64 {
+    store.read(Query::default()).await.unwrap().epoch
+}
+
+async fn the_epoch_is_shared_and_changes_only_when_it_is_ended((one, other): Pair) {
+    let mut seen = vec![epoch(&one).await];
+    one.commit(putting([put("a", 1)])).await.unwrap();
+    assert_eq!(epoch(&other).await, seen[0]);
+    for _ in 0..20 {
+        one.new_epoch();
+        let next = epoch(&one).await;
+        assert!(!seen.contains(&next));
+        assert_eq!(epoch(&other).await, next);
+        seen.push(next);
+    }
+}
+
 macro_rules! suite {
     ($($case:ident),*) => {$(
         mod $case {
@@ -144,7 +163,8 @@ suite!(
     ranges_are_ordered_and_owners_take_theirs_along,
     racing_increments_are_never_lost,
     a_sweep_gets_round_the_table_and_takes_only_the_expired,
-    the_journal_keeps_its_order
+    the_journal_keeps_its_order,
+    the_epoch_is_shared_and_changes_only_when_it_is_ended
 );
 
 #[tokio::test]
@@ -162,27 +182,33 @@ async fn a_newer_sqlite_file_is_refused_untouched() {
     rusqlite::Connection::open(&file).unwrap().pragma_update(None, "user_version", FORMAT + 1).unwrap();
     let before = std::fs::read(&file).unwrap();
     let store = Store::sqlite(later.path(), "test");
-    assert!(matches!(store.commit(putting([put("a", 1)])).await, Err(StoreError::NewerFormat(2))));
-    assert!(matches!(store.check().await, Err(StoreError::NewerFormat(2))));
+    assert!(matches!(store.commit(putting([put("a", 1)])).await, Err(StoreError::NewerFormat(3))));
+    assert!(matches!(store.check().await, Err(StoreError::NewerFormat(3))));
     assert_eq!(std::fs::read(&file).unwrap(), before);
+}
+
+/// The URL of an empty schema, and a client that is in it.
+#[cfg(feature = "postgres")]
+async fn own_schema() -> (String, tokio_postgres::Client) {
+    let url = std::env::var("STIPULE_TEST_POSTGRES").unwrap();
+    let schema = format!("test_{}", rand::random::<u32>());
+    let url = format!("{}?options=-c%20search_path%3D{schema}", url.split('?').next().unwrap());
+    let (client, connection) = tokio_postgres::connect(&url, tokio_postgres::NoTls).await.unwrap();
+    tokio::spawn(connection);
+    client.batch_execute(&format!("CREATE SCHEMA {schema}")).await.unwrap();
+    (url, client)
 }
 
 #[cfg(feature = "postgres")]
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_newer_postgres_database_is_refused_untouched() {
-    let url = std::env::var("STIPULE_TEST_POSTGRES").unwrap();
-    let (plain, schema) = (url.split('?').next().unwrap(), format!("later_{}", rand::random::<u32>()));
-    let (client, connection) = tokio_postgres::connect(plain, tokio_postgres::NoTls).await.unwrap();
-    tokio::spawn(connection);
-    let later = format!(
-        "CREATE SCHEMA {schema} CREATE TABLE stipule_format (version integer); INSERT INTO {schema}.stipule_format VALUES (2)"
-    );
-    client.batch_execute(&later).await.unwrap();
-
-    let store = Store::postgres(&format!("{plain}?options=-c%20search_path%3D{schema}"), "test").unwrap();
-    assert!(matches!(store.commit(putting([put("a", 1)])).await, Err(StoreError::NewerFormat(2))));
-    let tables = client.query("SELECT FROM pg_tables WHERE schemaname = $1", &[&schema]).await.unwrap();
+    let (url, client) = own_schema().await;
+    client.batch_execute("CREATE TABLE stipule_format AS SELECT 3 AS version").await.unwrap();
+    let store = Store::postgres(&url, "test").unwrap();
+    assert!(matches!(store.commit(putting([put("a", 1)])).await, Err(StoreError::NewerFormat(3))));
+    let tables =
+        client.query("SELECT FROM pg_tables WHERE schemaname = current_schema()", &[]).await.unwrap();
     assert_eq!(tables.len(), 1);
 }
 

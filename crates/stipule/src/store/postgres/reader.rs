@@ -1,58 +1,73 @@
 //! Reads that are waiting together go as one statement, which sees the table at one moment.
+//! New epochs pass through the same loop, so that no read overtakes one.
 
 use std::sync::Arc;
 
 use stipule_core::state::{Query, Row, Snapshot};
 use stipule_json::Raw;
 use tokio::sync::{mpsc, oneshot};
+use tokio_postgres::types::Type;
 
-use super::connect::Database;
+use super::connect::{Database, Parameter};
+use super::epoch::Epoch;
 use super::{key, number};
 use crate::Time;
 use crate::store::StoreError;
 use crate::store::queue::MAX_GROUP;
+use crate::store::thread::ticks;
 
-/// The first column is 0 for the clock, -1 for a key, and a range's position from 1.
-const READ: &str = "
-    SELECT 0::bigint, ''::bytea, clock, NULL::bigint, '' FROM stipule_spaces WHERE id = $1
-    UNION ALL
-    SELECT -1, found.* FROM unnest($2::bytea[]) AS wanted (key), LATERAL (
-        SELECT key, version, expires, value FROM stipule_rows WHERE space = $1 AND key = wanted.key LIMIT 1) found
-    UNION ALL
-    SELECT wanted.position, found.*
-    FROM unnest($3::bytea[], $4::bytea[], $5::bigint[]) WITH ORDINALITY AS wanted (first, after, most, position), LATERAL (
-        SELECT key, version, expires, value FROM stipule_rows
-        WHERE space = $1 AND key >= wanted.first AND key < wanted.after ORDER BY key LIMIT wanted.most) found";
+const READ: &str = "SELECT * FROM stipule_read($1, $2, $3, $4, $5)";
 
 type Request = (Query, oneshot::Sender<Result<Snapshot, StoreError>>);
 
 pub(super) struct Reader(mpsc::UnboundedSender<Request>);
 
 impl Reader {
-    pub fn start(database: Arc<Database>) -> Self {
-        let (sender, mut requests) = mpsc::unbounded_channel::<Request>();
-        tokio::spawn(async move {
-            let mut group = Vec::new();
-            while requests.recv_many(&mut group, MAX_GROUP).await > 0 {
-                let (queries, replies): (Vec<_>, Vec<_>) = group.drain(..).unzip();
-                let mut snapshots = load(&database, queries).await.map(Vec::into_iter);
-                for reply in replies {
-                    let _ = reply.send(
-                        snapshots
-                            .as_mut()
-                            .map(|each| each.next().unwrap_or_default())
-                            .map_err(|error| error.clone()),
-                    );
-                }
-            }
-        });
-        Self(sender)
+    pub fn new() -> (Self, mpsc::UnboundedReceiver<Request>) {
+        let (sender, requests) = mpsc::unbounded_channel();
+        (Self(sender), requests)
+    }
+
+    /// Has the loop store a new epoch now, and not at its next tick.
+    pub fn wake(&self) {
+        let _ = self.0.send((Query::default(), oneshot::channel().0));
     }
 
     pub async fn read(&self, query: Query) -> Result<Snapshot, StoreError> {
         let (reply, replied) = oneshot::channel();
         let _ = self.0.send((query, reply));
         replied.await.unwrap_or_else(|_| Err(StoreError::Unavailable("its reader has stopped".to_owned())))
+    }
+}
+
+pub(super) async fn serve(
+    database: Arc<Database>,
+    epoch: Arc<Epoch>,
+    mut requests: mpsc::UnboundedReceiver<Request>,
+) {
+    let mut group = Vec::new();
+    let mut ticks = ticks();
+    loop {
+        tokio::select! {
+            biased;
+            count = requests.recv_many(&mut group, MAX_GROUP) => if count == 0 { return },
+            _ = ticks.tick() => {}
+        }
+        let caught_up = epoch.catch_up(&database).await;
+        if group.is_empty() {
+            continue;
+        }
+        let (queries, replies): (Vec<_>, Vec<_>) = group.drain(..).unzip();
+        let loaded = match caught_up {
+            Ok(()) => load(&database, queries).await,
+            Err(error) => Err(error),
+        };
+        match loaded {
+            Ok(snapshots) => {
+                replies.into_iter().zip(snapshots).for_each(|(reply, snapshot)| _ = reply.send(Ok(snapshot)));
+            }
+            Err(error) => replies.into_iter().for_each(|reply| _ = reply.send(Err(error.clone()))),
+        }
     }
 }
 
@@ -64,12 +79,25 @@ async fn load(database: &Database, queries: Vec<Query>) -> Result<Vec<Snapshot>,
     let afters: Vec<&[u8]> = scans().map(|scan| scan.end.as_bytes()).collect();
     let limits: Vec<i64> = scans().map(|scan| scan.limit.try_into().unwrap_or(i64::MAX)).collect();
 
-    let (mut clock, mut rows, mut ranges) = (0, foldhash::HashMap::default(), vec![Vec::new(); limits.len()]);
-    for found in database.query(READ, &[&Vec::from_iter(keys), &firsts, &afters, &limits]).await? {
+    let keys = Vec::from_iter(keys);
+    let parameters: [Parameter<'_>; _] = [
+        (&keys, Type::BYTEA_ARRAY),
+        (&firsts, Type::BYTEA_ARRAY),
+        (&afters, Type::BYTEA_ARRAY),
+        (&limits, Type::INT8_ARRAY),
+    ];
+    let mut clock = 0;
+    let mut epoch = 0;
+    let mut rows = foldhash::HashMap::default();
+    let mut ranges = vec![Vec::new(); limits.len()];
+    for found in database.query(READ, &parameters).await? {
         let expires = found.try_get::<_, Option<i64>>(3)?.map(Time);
         let row = Row { version: number(&found, 2)?, expires, value: Raw::stored(found.try_get(4)?) };
         match found.try_get::<_, i64>(0)? {
-            0 => clock = row.version,
+            0 => {
+                clock = row.version;
+                epoch = number(&found, 3)?;
+            }
             -1 => _ = rows.insert(key(&found, 1)?, row),
             position => ranges
                 .get_mut(position as usize - 1)
@@ -87,7 +115,7 @@ async fn load(database: &Database, queries: Vec<Query>) -> Result<Vec<Snapshot>,
             .collect(),
         scans: query.scans.into_iter().zip(&mut ranges).collect(),
         clock: Some(clock),
-        epoch: 0,
+        epoch,
     });
     Ok(snapshots.collect())
 }

@@ -1,4 +1,4 @@
-//! Turns a group of commits into one call of `stipule_commit`.
+//! Turns a group of commits into one call of `stipule_write`.
 
 use std::sync::Arc;
 
@@ -6,43 +6,41 @@ use foldhash::HashSet;
 use indexmap::IndexMap;
 use stipule_core::state::Batch;
 use stipule_json::Raw;
+use tokio::sync::mpsc;
+use tokio_postgres::types::Type;
 
-use super::connect::Database;
-use crate::store::queue::{self, Committed, Health, Job, MAX_GROUP, Queue};
+use super::connect::{Database, Parameter};
+use crate::store::queue::{self, Committed, Health, Job, MAX_GROUP};
 use crate::store::{JOURNAL_ENTRIES, StoreError, after_prefix, is_owner, journal_horizon};
 
 const COMMIT: &str =
-    "SELECT * FROM stipule_commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)";
+    "CALL stipule_write($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, NULL, NULL)";
 const TRIM: &str = "
-    DELETE FROM stipule_journal WHERE space = $1
-    AND number < (SELECT min(number) FROM stipule_journal WHERE space = $1) + $2
-    AND (number <= (SELECT entries FROM stipule_spaces WHERE id = $1) - $3 OR at < $4)";
+    WITH this AS (SELECT id, entries FROM stipule_spaces WHERE name = $1)
+    DELETE FROM stipule_journal WHERE space = (SELECT id FROM this)
+    AND number < (SELECT min(number) FROM stipule_journal WHERE space = (SELECT id FROM this)) + $2
+    AND (number <= (SELECT entries FROM this) - $3 OR at < $4)";
 const TRIM_EVERY: usize = 1000;
 
-pub(super) fn start(database: Arc<Database>) -> Queue {
-    let (queue, mut jobs) = Queue::new();
-    tokio::spawn(async move {
-        let (mut waiting, mut health, mut untrimmed) = (Vec::new(), Health::default(), TRIM_EVERY);
-        while !waiting.is_empty() || jobs.recv_many(&mut waiting, MAX_GROUP).await > 0 {
-            let mut group = take_independent(&mut waiting);
-            let outcome = commit(&database, &group).await;
-            health.observe(&outcome);
-            let newest = group
-                .iter()
-                .flat_map(|job| &job.batch.journal)
-                .inspect(|_| untrimmed += 1)
-                .map(|entry| entry.at)
-                .max();
-            queue::reply(&mut group, outcome);
-            if let Some(newest) = newest.filter(|_| untrimmed > TRIM_EVERY) {
-                let most = 4 * std::mem::take(&mut untrimmed) as i64;
-                let _ = database
-                    .query(TRIM, &[&most, &JOURNAL_ENTRIES.cast_signed(), &journal_horizon(newest).0])
-                    .await;
-            }
+pub(super) async fn serve(database: Arc<Database>, mut jobs: mpsc::Receiver<Job>) {
+    let mut waiting = Vec::new();
+    let mut health = Health::default();
+    let mut untrimmed = TRIM_EVERY;
+    while !waiting.is_empty() || jobs.recv_many(&mut waiting, MAX_GROUP).await > 0 {
+        let mut group = take_independent(&mut waiting);
+        let outcome = commit(&database, &group).await;
+        health.observe(&outcome);
+        let entries = || group.iter().flat_map(|job| &job.batch.journal);
+        untrimmed += entries().count();
+        let newest = entries().map(|entry| entry.at).max().filter(|_| outcome.is_ok());
+        queue::reply(&mut group, outcome);
+        if let Some(newest) = newest.filter(|_| untrimmed > TRIM_EVERY) {
+            let most = 4 * std::mem::take(&mut untrimmed) as i64;
+            let bounds = [most, JOURNAL_ENTRIES.cast_signed(), journal_horizon(newest).0];
+            let bounds = bounds.each_ref().map(|bound| -> Parameter<'_> { (bound, Type::INT8) });
+            let _ = database.query(TRIM, &bounds).await;
         }
-    });
-    queue
+    }
 }
 
 /// Takes the jobs that can be checked all at once, and leaves those that touch a row which an earlier one writes.
@@ -88,14 +86,15 @@ async fn commit(database: &Database, group: &[Job]) -> Result<Vec<Committed>, St
     });
     let entries: (Vec<i32>, Vec<_>, Vec<_>) = entries.collect();
 
-    let (count, durable) = (group.len() as i32, group.iter().any(|job| job.batch.durable));
+    let count = group.len() as i32;
+    let durable = group.iter().any(|job| job.batch.durable);
     #[rustfmt::skip]
     let rows = database.query(COMMIT, &[
-        &count, &durable,
-        &expects.0, &expects.1, &expects.2,
-        &deletes.0, &deletes.1, &deletes.2,
-        &puts.0, &puts.1, &puts.2, &puts.3,
-        &entries.0, &entries.1, &entries.2,
+        (&count, Type::INT4), (&durable, Type::BOOL),
+        (&expects.0, Type::INT4_ARRAY), (&expects.1, Type::BYTEA_ARRAY), (&expects.2, Type::INT8_ARRAY),
+        (&deletes.0, Type::INT4_ARRAY), (&deletes.1, Type::BYTEA_ARRAY), (&deletes.2, Type::BYTEA_ARRAY),
+        (&puts.0, Type::INT4_ARRAY), (&puts.1, Type::BYTEA_ARRAY), (&puts.2, Type::INT8_ARRAY), (&puts.3, Type::TEXT_ARRAY),
+        (&entries.0, Type::INT4_ARRAY), (&entries.1, Type::INT8_ARRAY), (&entries.2, Type::TEXT_ARRAY),
     ]).await?;
     let row = rows.first().ok_or_else(|| StoreError::Unavailable("the commit gave no answer".to_owned()))?;
     let (base, conflicted): (u64, Vec<i32>) = (super::number(row, 0)?, row.try_get(1)?);

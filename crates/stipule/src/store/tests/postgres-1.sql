@@ -1,4 +1,4 @@
--- Each contract name is a space. Its row is also the lock that puts its commits in one order.
+-- The tables of format 1.
 CREATE TABLE stipule_format (version integer NOT NULL);
 CREATE TABLE stipule_spaces (
     id serial PRIMARY KEY,
@@ -69,3 +69,4 @@ BEGIN
     WHERE j.batch <> ALL (conflicted);
 END
 $$;
+INSERT INTO stipule_format VALUES (1);

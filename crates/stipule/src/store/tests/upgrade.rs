@@ -1,0 +1,56 @@
+//! State in format 1, made with that format's own SQL.
+
+use super::*;
+
+/// Spaces and digits that encoding it again would change.
+const VALUE: &str = r#"{"amount": 1.50}"#;
+
+/// Opens the state from many handles at once, and finds what was in it.
+async fn assert_upgraded(open: impl Fn() -> Store) {
+    let stores: Vec<Store> = (0..8).map(|_| open()).collect();
+    for row in futures_util::future::join_all(stores.iter().map(|store| get(store, "k"))).await {
+        assert_eq!(
+            row,
+            Some(Row { value: Raw::stored(VALUE.to_owned()), version: 7, expires: Some(Time(9)) })
+        );
+    }
+    let batch = Batch { expect: vec![("k".to_owned(), 7)], ..putting([put("new", 1)]) };
+    assert!(stores[0].commit(batch).await.unwrap().unwrap() > 7);
+}
+
+#[tokio::test]
+async fn sqlite_keeps_its_rows_and_shuts_out_the_earlier_release() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = format!("test-{:.16}.sqlite", blake3::hash(b"test").to_hex());
+    let earlier = rusqlite::Connection::open(folder.path().join(file)).unwrap();
+    earlier.execute_batch(include_str!("sqlite-1.sql")).unwrap();
+    earlier.execute("INSERT INTO rows VALUES (x'6b', 7, 9, ?)", [VALUE]).unwrap();
+    earlier.execute("INSERT INTO journal VALUES (3, 1, ?)", [VALUE]).unwrap();
+    let mut commit = earlier.prepare("UPDATE clock SET version = version + 7").unwrap();
+    commit.execute([]).unwrap();
+
+    assert_upgraded(|| Store::sqlite(folder.path(), "test")).await;
+    assert!(commit.execute([]).unwrap_err().to_string().contains("no such table"));
+    let entry = earlier.query_row("SELECT entry FROM journal WHERE number = 3", [], |row| row.get(0));
+    assert_eq!(entry, Ok(VALUE.to_owned()));
+}
+
+#[cfg(feature = "postgres")]
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn postgres_keeps_its_rows_and_shuts_out_the_earlier_release() {
+    let (url, earlier) = own_schema().await;
+    earlier.batch_execute(include_str!("postgres-1.sql")).await.unwrap();
+    earlier.batch_execute("INSERT INTO stipule_spaces VALUES (DEFAULT, 'test', 6, 3)").await.unwrap();
+    earlier.execute("INSERT INTO stipule_rows VALUES (1, 'k', 7, 9, $1)", &[&VALUE]).await.unwrap();
+    earlier.execute("INSERT INTO stipule_journal VALUES (1, 3, 1, $1)", &[&VALUE]).await.unwrap();
+    let commit = format!("SELECT stipule_commit(1, 1, true{})", ", '{}'".repeat(13));
+    let commit = earlier.prepare(&commit).await.unwrap();
+    earlier.execute(&commit, &[]).await.unwrap();
+
+    assert_upgraded(|| Store::postgres(&url, "test").unwrap()).await;
+    let refusal = earlier.execute(&commit, &[]).await.unwrap_err();
+    assert_eq!(refusal.code(), Some(&tokio_postgres::error::SqlState::UNDEFINED_FUNCTION));
+    let entry = earlier.query_one("SELECT entry FROM stipule_journal WHERE number = 3", &[]).await.unwrap();
+    assert_eq!(entry.get::<_, &str>(0), VALUE);
+}
