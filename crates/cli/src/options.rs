@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
-use stipule::{Contract, Store};
+use stipule::{Contract, States, Store};
 use stipule_mcp::{Launch, Location, Remote};
 use stipule_project::{DEFAULT_CONTRACT, Project, read_contract};
 
@@ -106,10 +106,19 @@ impl Options {
         })
     }
 
+    /// Whether they name a contract, or there is one in this folder.
+    pub fn has_contract(&self) -> bool {
+        self.contract.is_some() || Path::new(DEFAULT_CONTRACT).exists()
+    }
+
+    /// The states of every contract.
+    pub fn states(&self) -> Result<States> {
+        stipule_project::states(self.state.as_deref())
+    }
+
     /// The contract that the options name and its state, or else the state of gateways that have no contract.
     pub fn project_and_state(&self) -> Result<(Project, Store)> {
-        let has_contract = self.contract.is_some() || Path::new(DEFAULT_CONTRACT).exists();
-        let project = if has_contract { self.project()? } else { Project::default() };
+        let project = if self.has_contract() { self.project()? } else { Project::default() };
         // A file that cannot be read would give the wrong name, and so the wrong state.
         project.contract.document.report([])?;
         let store = project.store(self.state.as_deref())?;

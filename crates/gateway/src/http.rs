@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use http::{HeaderMap, HeaderName, StatusCode};
 use hyper::body::Incoming;
-use stipule::{Caller, Right};
+use stipule::{Caller, Right, States};
 use stipule_mcp::{Audience, RpcError};
 
 pub use self::api::openapi;
@@ -73,6 +73,16 @@ pub async fn serve(
     listener: &Arc<Listener>,
     stop: impl Future<Output = ()>,
 ) -> Result<(), StartError> {
+    serve_console(live, listener, None, stop).await
+}
+
+/// The same, with a console that also covers every contract in `others`.
+pub async fn serve_console(
+    live: &Arc<Live>,
+    listener: &Arc<Listener>,
+    others: Option<States>,
+    stop: impl Future<Output = ()>,
+) -> Result<(), StartError> {
     let gateway = live.current();
     gateway.introduce(Audience::Many);
     gateway.lasting.telemetry.metrics.get_or_init(Metrics::default);
@@ -81,7 +91,7 @@ pub async fn serve(
         listener: Arc::clone(listener),
         sessions: Sessions::default(),
         runs: api::Runs::default(),
-        console: Console::default(),
+        console: Console::new(others),
         bulk: BulkLane::default(),
     });
     // A server that is down may come up later. A contract that is wrong will not come right.
@@ -152,7 +162,9 @@ impl Server {
         };
         let reply = match *uri.path().split('/').skip(1).collect::<Vec<_>>() {
             ["v1", "tasks", ref path @ ..] => self.api(&visit(api::rights(path)).await?, path, request).await,
-            ["v1", ref path @ ..] => operate::answer(&visit(&[Right::Operate]).await?, path, request).await,
+            ["v1", ref path @ ..] => {
+                operate::answer(&visit(&[Right::Operate]).await?, &self.console, path, request).await
+            }
             ["console", "page", page] => {
                 self.console.page(&visit(&[Right::Operate]).await?.gateway, page, uri.query()).await
             }

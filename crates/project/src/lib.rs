@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use stipule::{Contract, Definition, Gate, GateBuilder, Store, StoreError};
+use stipule::{Contract, Definition, Gate, GateBuilder, States, Store, StoreError};
 use stipule_core::contract::file::Scalar;
 use stipule_mcp::Location;
 
@@ -44,6 +44,11 @@ pub fn read(path: &Path) -> Result<String> {
 /// Reads a contract file. Its mistakes are reported when it is compiled.
 pub fn read_contract(path: &Path) -> Result<Contract> {
     Ok(Contract::parse(&path.to_string_lossy(), &read(path)?))
+}
+
+/// The states of every contract at `location`, which is as for [`Project::store`].
+pub fn states(location: Option<&str>) -> Result<States> {
+    Ok(States::open(location.filter(|location| !location.is_empty()))?)
 }
 
 impl Project {
@@ -106,16 +111,19 @@ impl Project {
 
     /// Its state at `location`: a folder, a `postgres://` URL, or by default the user's state directory.
     pub fn store(&self, location: Option<&str>) -> Result<Store> {
-        let (location, name) =
-            (location.filter(|location| !location.is_empty()), self.contract.file.name.clone());
-        // A path differs between machines, and replicas that disagreed on the name would share nothing.
-        ensure!(
-            name.is_some() || self.path.is_none() || !location.is_some_and(Store::is_postgres),
-            "a contract needs a `name` to keep its state in PostgreSQL"
-        );
-        let path = self.path.as_deref().map(std::fs::canonicalize).transpose()?;
-        let name = name.or_else(|| Some(path?.to_string_lossy().into_owned()));
-        Ok(Store::open(location, name.as_deref().unwrap_or(DEFAULT_STATE_NAME))?)
+        let states = states(location)?;
+        Ok(match (&self.contract.file.name, &self.path) {
+            (Some(name), _) => states.named(name),
+            (None, None) => states.named(DEFAULT_STATE_NAME),
+            (None, Some(path)) => {
+                // A path differs between machines, and replicas that disagreed on the name would share nothing.
+                ensure!(
+                    !location.is_some_and(Store::is_postgres),
+                    "a contract needs a `name` to keep its state in PostgreSQL"
+                );
+                states.of_file(path)?
+            }
+        })
     }
 
     /// Starts on a gate for its contract and its lock. It fails if a later release wrote the state.

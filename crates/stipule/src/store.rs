@@ -3,8 +3,10 @@
 mod memory;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod probe;
 mod queue;
 mod sqlite;
+mod states;
 #[cfg(test)]
 mod tests;
 mod thread;
@@ -14,12 +16,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use etcetera::BaseStrategy;
 use parking_lot::Mutex;
 use stipule_core::state::{Batch, Key, Put, Query, Snapshot, Version};
 use stipule_json::Raw;
 use tokio::time::Instant;
 
+use self::probe::Probe;
+pub use self::states::States;
 use crate::{Entry, Time};
 
 /// The version of the tables, and of the rows that core keeps in them.
@@ -68,6 +71,7 @@ struct Inner {
     written: AtomicUsize,
     /// Kept here and not by a gate, since a reload may replace that before its first sweep is due.
     next_sweep: Mutex<Instant>,
+    probe: Probe,
 }
 
 enum Backend {
@@ -97,6 +101,7 @@ impl Store {
             backend,
             written: AtomicUsize::new(0),
             next_sweep: Mutex::new(Instant::now() + SWEEP_EVERY),
+            probe: Probe::default(),
         }))
     }
 
@@ -114,25 +119,32 @@ impl Store {
     /// The state called `name`, in PostgreSQL. It connects when it is first used.
     #[cfg(feature = "postgres")]
     pub fn postgres(url: &str, name: &str) -> Result<Self, StoreError> {
-        postgres::Postgres::new(url, name).map(|postgres| Self::new(Backend::Postgres(postgres)))
+        Ok(Self::new(Backend::Postgres(postgres::Cluster::new(url)?.space(name))))
     }
 
     /// The state called `name` where the `stipule` command would look for it: at `location`, which
     /// is a folder or a `postgres://` URL, or else under the user's state directory.
     pub fn open(location: Option<&str>, name: &str) -> Result<Self, StoreError> {
-        let unusable = |reason: &str| Err(StoreError::Unavailable(reason.to_owned()));
-        match location {
+        Ok(States::open(location)?.named(name))
+    }
+
+    /// The name of its contract, or the path of one that has none. It is empty for a state in memory.
+    pub fn name(&self) -> &str {
+        match &self.0.backend {
+            Backend::Memory(_) => "",
+            Backend::Sqlite(sqlite) => sqlite.name(),
             #[cfg(feature = "postgres")]
-            Some(url) if Self::is_postgres(url) => Self::postgres(url, name),
-            Some(url) if url.contains("://") => unusable("it must be a folder or a postgres:// URL"),
-            Some(folder) => Ok(Self::sqlite(Path::new(folder), name)),
-            None => match etcetera::choose_base_strategy() {
-                Ok(home) => Ok(Self::sqlite(
-                    &home.state_dir().unwrap_or_else(|| home.data_dir()).join("stipule"),
-                    name,
-                )),
-                Err(_) => unusable("there is no home directory to keep it in; name a folder"),
-            },
+            Backend::Postgres(postgres) => postgres.name(),
+        }
+    }
+
+    /// Whether two stores from one location are the same state.
+    pub fn is_same_state(&self, other: &Self) -> bool {
+        match (&self.0.backend, &other.0.backend) {
+            (Backend::Sqlite(one), Backend::Sqlite(other)) => one.path() == other.path(),
+            #[cfg(feature = "postgres")]
+            (Backend::Postgres(one), Backend::Postgres(other)) => one.name() == other.name(),
+            _ => Arc::ptr_eq(&self.0, &other.0),
         }
     }
 
@@ -163,7 +175,7 @@ impl Store {
     /// Makes the batch's changes and gives their version, unless a row is not at its expected one.
     pub(crate) async fn commit(&self, batch: Batch) -> Result<Option<Version>, StoreError> {
         self.0.written.fetch_add(batch.put.len(), Relaxed);
-        on_backend!(self, backend => backend.commit(batch))
+        on_backend!(self, backend => backend.commit(batch)).inspect_err(|_| self.0.probe.note_failed_commit())
     }
 
     /// Changes [`Snapshot::epoch`], because the result of a read could not be stored. Each later read in

@@ -24,7 +24,9 @@ pub struct Console {
 
 impl Console {
     pub async fn run(self, options: &Options) -> Result<Report> {
-        let (stop, (project, store)) = (stop_signal()?, options.project_and_state()?);
+        let stop = stop_signal()?;
+        let (project, store) = options.project_and_state()?;
+        let others = options.contract.is_none().then(|| options.states()).transpose()?;
         let address = self.listen.unwrap_or(SocketAddr::from(([127, 0, 0, 1], 0)));
         ensure!(
             address.ip().is_loopback(),
@@ -50,6 +52,6 @@ impl Console {
         anstream::eprintln!(
             "Open that link. Whoever has it can approve calls, until you stop this with Ctrl-C."
         );
-        Ok(http::serve(&live, &listener, stop).await.map(|()| Report::Clean)?)
+        Ok(http::serve_console(&live, &listener, others, stop).await.map(|()| Report::Clean)?)
     }
 }

@@ -1,19 +1,21 @@
 //! `log`.
 
+mod journals;
+
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::json;
-use stipule::{Clock, Entry, Event, Store, Time};
+use stipule::{Clock, Entry, Event, Time};
 use stipule_json::Raw;
 
+use self::journals::Journals;
 use crate::Report;
 use crate::options::Options;
 use crate::terminal::{self, BOLD, DIM, inert, style_of};
 
-const PAGE: usize = 1000;
 const POLL: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
@@ -57,39 +59,40 @@ fn parse_since(text: &str) -> Result<Time, String> {
 
 impl Log {
     pub async fn run(self, options: &Options) -> Result<Report> {
-        let (_, store) = options.project_and_state()?;
+        let mut journals = Journals::open(options)?;
         if self.aliases {
-            return self.count_aliases(&store, options.json).await;
+            return self.count_aliases(journals, options.json).await;
         }
-        let (mut out, mut after, mut separator) = (terminal::stdout(), 0, "");
+        let mut out = terminal::stdout();
+        let mut separator = "";
         let is_document = options.json && !self.follow && !self.recordings;
         write!(out, "{}", if is_document { r#"{"entries":["# } else { "" })?;
         loop {
-            let page = store.journal(after, PAGE).await?;
-            after = page.last().map_or(after, |(number, _)| *number);
-            for (_, entry) in page.iter().filter(|(_, entry)| self.wants(entry, options.json)) {
+            let page = journals.next_page().await?;
+            for (store, entry) in page.iter().filter(|(_, entry)| self.wants(entry, options.json)) {
                 match (is_document, options.json || self.recordings) {
                     (true, _) => {
                         write!(out, "{}\n{}", std::mem::replace(&mut separator, ","), inert_json(entry))?
                     }
                     (_, true) => writeln!(out, "{}", inert_json(entry))?,
-                    (_, false) => print(&mut out, entry)?,
+                    (_, false) => print(&mut out, entry, journals.are_several().then(|| store.name()))?,
                 }
             }
-            match (page.len(), self.follow) {
-                (PAGE, _) => {}
-                (_, true) => (out.flush()?, tokio::time::sleep(POLL).await).1,
-                (_, false) => break,
+            if page.is_empty() {
+                if !self.follow {
+                    break;
+                }
+                out.flush()?;
+                tokio::time::sleep(POLL).await;
             }
         }
         write!(out, "{}", if is_document { "\n]}\n" } else { "" })?;
         Ok(out.flush().map(|()| Report::Clean)?)
     }
 
-    async fn count_aliases(&self, store: &Store, as_json: bool) -> Result<Report> {
-        let (mut uses, mut after) = (BTreeMap::<_, (u64, Time)>::new(), 0);
-        while let page @ [.., (last, _)] = &*store.journal(after, PAGE).await? {
-            after = *last;
+    async fn count_aliases(&self, mut journals: Journals, as_json: bool) -> Result<Report> {
+        let mut uses = BTreeMap::<_, (u64, Time)>::new();
+        while let page @ [_, ..] = &*journals.next_page().await? {
             for (_, entry) in
                 page.iter().filter(|(_, entry)| entry.event == Event::Alias && self.wants(entry, false))
             {
@@ -150,7 +153,7 @@ fn inert_json(entry: &Entry) -> String {
     if json.contains(char::is_control) { json.chars().map(escape).collect() } else { json }
 }
 
-fn print(out: &mut impl Write, entry: &Entry) -> io::Result<()> {
+fn print(out: &mut impl Write, entry: &Entry, contract: Option<&str>) -> io::Result<()> {
     write!(
         out,
         "{DIM}{:.19}Z{DIM:#} {:<9} {BOLD}{}{BOLD:#}",
@@ -170,6 +173,7 @@ fn print(out: &mut impl Write, entry: &Entry) -> io::Result<()> {
         ("receipt", entry.receipt.as_ref().map(ToString::to_string).unwrap_or_default()),
         ("proposal", entry.proposal.clone().unwrap_or_default()),
         ("task", if entry.task.starts_with("~shared") { String::new() } else { entry.task.clone() }),
+        ("contract", contract.unwrap_or_default().to_owned()),
         ("detail", entry.detail.clone().unwrap_or_default()),
     ];
     for (name, value) in details.iter().filter(|(_, value)| !value.is_empty()) {

@@ -1,18 +1,25 @@
 //! `pending`, `approve`, `deny` and `resolve`. They use the state, and start no server.
 
-use anyhow::Result;
 use std::io::{self, Write};
+
+use anyhow::{Result, bail};
+use serde::Serialize;
 use stipule::view::{Claim, Item};
-use stipule::{Decided, Gate, Receipt, Time};
+use stipule::{Clock, Decided, Gate, Gates, Receipt, Time};
 use stipule_json::Raw;
 
 use crate::Report;
 use crate::options::Options;
 use crate::terminal::{self, BOLD, DIM, YELLOW, inert};
 
-fn gate(options: &Options) -> Result<Gate> {
+/// The contract that `-c` names, or else every contract in the state. Which folder an operator is in
+/// says little about which gateway is waiting.
+async fn gates(options: &Options) -> Result<Gates> {
+    if options.contract.is_none() {
+        return Ok(options.states()?.gates().await?);
+    }
     let (project, store) = options.project_and_state()?;
-    Ok(Gate::builder(project.contract, store).build())
+    Ok(Gates(vec![Gate::builder(project.contract, store).build()]))
 }
 
 /// Who is at the keyboard, for the journal.
@@ -52,37 +59,87 @@ fn print(item: &Item, out: &mut impl Write, now: Time) -> io::Result<()> {
 }
 
 /// Confirms what a command has just done to `item`.
-fn confirm(item: &Item, options: &Options, gate: &Gate, what: &str) -> Result<Report> {
+fn confirm(item: &Item, options: &Options, what: &str) -> Result<Report> {
     if options.json {
         terminal::print_json(item)?;
     } else {
         let mut out = terminal::stdout();
-        print(item, &mut out, gate.now())?;
+        print(item, &mut out, Clock::default().now())?;
         writeln!(out, "{what}")?;
     }
     Ok(Report::Clean)
 }
 
+/// An item, and the contract in whose state it is.
+#[derive(Serialize)]
+struct Found<'a> {
+    #[serde(flatten)]
+    item: Item,
+    contract: &'a str,
+}
+
+#[derive(Default, Serialize)]
+struct AllPending<'a> {
+    proposals: Vec<Found<'a>>,
+    unknown: Vec<Found<'a>>,
+    running: Vec<Found<'a>>,
+}
+
 pub async fn pending(options: &Options) -> Result<Report> {
-    let gate = gate(options)?;
-    let (pending, now) = (gate.pending().await?, gate.now());
-    if options.json {
-        return terminal::print_json(&pending).map(|()| Report::Clean);
+    let Gates(gates) = gates(options).await?;
+    let mut all = AllPending::default();
+    let mut failures = Vec::new();
+    for gate in &gates {
+        let contract = gate.store().name();
+        let found = |items: Vec<Item>| items.into_iter().map(|item| Found { item, contract });
+        match gate.pending().await {
+            Ok(pending) => {
+                all.proposals.extend(found(pending.proposals));
+                all.unknown.extend(found(pending.unknown));
+                all.running.extend(found(pending.running));
+            }
+            Err(error) => failures.push(format!("{}: {error}", inert(contract))),
+        }
     }
-    let sections = [
-        ("Waiting for approval", " (stipule approve PROPOSAL, or deny)", &pending.proposals),
-        ("Outcome unknown", " (stipule resolve RECEIPT done, or not-done)", &pending.unknown),
-        ("Running", "", &pending.running),
-    ];
-    let mut out = terminal::stdout();
-    for (title, how, items) in sections.iter().filter(|(.., items)| !items.is_empty()) {
-        writeln!(out, "{BOLD}{title}{BOLD:#}{DIM}{how}{DIM:#}")?;
-        items.iter().try_for_each(|item| print(item, &mut out, now))?;
+    for items in [&mut all.proposals, &mut all.unknown, &mut all.running] {
+        items.sort_by_key(|found| found.item.at);
     }
-    if sections.iter().all(|(.., items)| items.is_empty()) {
-        writeln!(out, "Nothing is pending.")?;
+    let is_empty = all.proposals.is_empty() && all.unknown.is_empty() && all.running.is_empty();
+    match (is_empty, options.json) {
+        (true, _) if !failures.is_empty() => {}
+        (_, true) => terminal::print_json(&all)?,
+        (false, false) => print_all(&all, gates.len() > 1)?,
+        (true, false) => writeln!(terminal::stdout(), "Nothing is pending.")?,
+    }
+    if !failures.is_empty() {
+        bail!("{}", failures.join("\n"));
+    }
+    if gates.is_empty() {
+        anstream::eprintln!(
+            "No gateway has used this state. If yours keeps it elsewhere, name that with --state."
+        );
     }
     Ok(Report::Clean)
+}
+
+fn print_all(all: &AllPending<'_>, names_contracts: bool) -> io::Result<()> {
+    let sections = [
+        ("Waiting for approval", " (stipule approve PROPOSAL, or deny)", &all.proposals),
+        ("Outcome unknown", " (stipule resolve RECEIPT done, or not-done)", &all.unknown),
+        ("Running", "", &all.running),
+    ];
+    let mut out = terminal::stdout();
+    let now = Clock::default().now();
+    for (title, how, items) in sections.iter().filter(|(.., items)| !items.is_empty()) {
+        writeln!(out, "{BOLD}{title}{BOLD:#}{DIM}{how}{DIM:#}")?;
+        for Found { item, contract } in *items {
+            print(item, &mut out, now)?;
+            if names_contracts {
+                writeln!(out, "    {DIM}under the contract {}{DIM:#}", inert(contract))?;
+            }
+        }
+    }
+    Ok(())
 }
 
 #[derive(clap::Args)]
@@ -93,13 +150,12 @@ pub struct Decide {
 
 impl Decide {
     pub async fn run(self, options: &Options, decision: Decided) -> Result<Report> {
-        let gate = gate(options)?;
-        let proposal = gate.decide(&self.proposal, decision, &operator()).await??;
+        let proposal = gates(options).await?.decide(&self.proposal, decision, &operator()).await??;
         let what = match decision {
             Decided::Approved => "Approved. It runs once, when the agent sends it again within 15 minutes.",
             Decided::Denied => "Denied. The same call is refused for 15 minutes.",
         };
-        confirm(&proposal.into(), options, &gate, what)
+        confirm(&proposal.into(), options, what)
     }
 }
 
@@ -114,13 +170,13 @@ pub struct Resolve {
 
 impl Resolve {
     pub async fn run(self, options: &Options) -> Result<Report> {
-        let (gate, done) = (gate(options)?, self.outcome == "done");
-        let write = gate.resolve(&Receipt(self.receipt), done, &operator()).await??;
+        let done = self.outcome == "done";
+        let write = gates(options).await?.resolve(&Receipt(self.receipt), done, &operator()).await??;
         let what = if done {
             "Recorded as done. A repeat is answered ALREADY_DONE."
         } else {
             "Recorded as not done. The call may run again."
         };
-        confirm(&write.into(), options, &gate, what)
+        confirm(&write.into(), options, what)
     }
 }

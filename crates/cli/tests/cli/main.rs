@@ -15,6 +15,7 @@ mod locking;
 mod reference;
 mod reload;
 mod servers;
+mod state;
 mod strictness;
 mod support;
 mod telemetry;

@@ -23,7 +23,7 @@ pub(super) async fn ready(gateway: &Gateway, door: &Door) -> Response {
     let conditions = [
         (gateway.tools.started.initialized(), "it is starting\n"),
         (has_server, "no server is up\n"),
-        (gateway.gate.store().check().await.is_ok(), "the state cannot be used\n"),
+        (gateway.gate.store().check_writable().await.is_ok(), "the state cannot be used\n"),
         (door.is_ready().await, "the issuer's keys cannot be fetched\n"),
     ];
     match conditions.into_iter().filter(|(holds, _)| !holds).map(|(_, lack)| lack).collect::<String>() {

@@ -9,7 +9,7 @@ use stipule::view::Item;
 use stipule::{Decided, Entry, Receipt};
 
 use super::rest::{Fault, Reply, decode, decode_query, json, read_text};
-use super::{Visit, not_found};
+use super::{Console, Visit, not_found};
 
 const PAGE: usize = 1000;
 
@@ -40,6 +40,7 @@ pub(super) struct JournalPage {
 
 pub(super) async fn answer(
     Visit { gateway, caller }: &Visit,
+    console: &Console,
     path: &[&str],
     request: http::Request<Incoming>,
 ) -> Reply {
@@ -58,11 +59,14 @@ pub(super) async fn answer(
         }
         (&Method::POST, ["proposals", id, word @ ("approve" | "deny")]) => {
             let decision = if *word == "approve" { Decided::Approved } else { Decided::Denied };
-            gate.decide(id, decision, &caller.id).await?.map_err(|error| conflict(&error))?.into()
+            let gates = console.gates(gate).await?;
+            gates.decide(id, decision, &caller.id).await?.map_err(|error| conflict(&error))?.into()
         }
         (&Method::POST, ["writes", receipt, "resolve"]) => {
             let Finding { done } = decode(&read_text(body).await?)?;
-            gate.resolve(&Receipt((*receipt).to_owned()), done, &caller.id)
+            let gates = console.gates(gate).await?;
+            gates
+                .resolve(&Receipt((*receipt).to_owned()), done, &caller.id)
                 .await?
                 .map_err(|error| conflict(&error))?
                 .into()

@@ -1,10 +1,11 @@
 //! PostgreSQL, for replicas. Reads and commits each go in groups, one round trip to a group.
 //! Every connection lives on the store's own thread, so a caller that stalls holds up no other.
 
-mod connect;
+mod cluster;
 mod epoch;
 mod reader;
 mod schema;
+mod space;
 mod url;
 mod writer;
 
@@ -12,15 +13,15 @@ use std::sync::Arc;
 
 use stipule_core::state::{Batch, Query, Snapshot};
 use stipule_json::Raw;
-use tokio::runtime::Handle;
 use tokio_postgres::Row;
 use tokio_postgres::types::{ToSql, Type};
 
-use self::connect::Database;
+pub(super) use self::cluster::Cluster;
 use self::epoch::Epoch;
 use self::reader::Reader;
+use self::space::Space;
 use super::queue::{Committed, Queue};
-use super::thread::{Lazy, Thread};
+use super::thread::{Lazy, panicked};
 use super::{StoreError, Stub};
 use crate::{Entry, Time};
 
@@ -32,7 +33,7 @@ const JOURNAL: &str = "
     WHERE space = (SELECT id FROM stipule_spaces WHERE name = $1) AND number > $2 ORDER BY number LIMIT $3";
 
 pub(super) struct Postgres {
-    database: Arc<Database>,
+    space: Arc<Space>,
     epoch: Arc<Epoch>,
     running: Lazy<Running>,
 }
@@ -40,25 +41,30 @@ pub(super) struct Postgres {
 struct Running {
     queue: Queue,
     reader: Reader,
-    runtime: Handle,
 }
 
 impl Postgres {
-    pub fn new(url: &str, name: &str) -> Result<Self, StoreError> {
-        let database = Arc::new(Database::new(url, name)?);
-        Ok(Self { database, epoch: Arc::default(), running: Lazy::default() })
+    fn new(space: Space) -> Self {
+        Self { space: Arc::new(space), epoch: Arc::default(), running: Lazy::default() }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.space.name
     }
 
     fn running(&self) -> Result<&Running, StoreError> {
         self.running.get_or_start(|| {
-            let thread = Thread::with_sockets("stipule-postgres")?;
-            let runtime = thread.handle();
-            let (queue, jobs) = Queue::new(thread.handle());
-            let (reader, requests) = Reader::new();
-            let reading = reader::serve(Arc::clone(&self.database), Arc::clone(&self.epoch), requests);
-            let writing = writer::serve(Arc::clone(&self.database), jobs);
-            thread.run(async { _ = tokio::join!(reading, writing) })?;
-            Ok(Running { queue, reader, runtime })
+            let runtime = self.space.cluster.runtime()?;
+            let (queue, mut jobs) = Queue::new(runtime.clone());
+            let space = Arc::clone(&self.space);
+            runtime.spawn(async move { while panicked(writer::serve(&space, &mut jobs)).await {} });
+
+            let (reader, mut requests) = Reader::new();
+            let space = Arc::clone(&self.space);
+            let epoch = Arc::clone(&self.epoch);
+            runtime
+                .spawn(async move { while panicked(reader::serve(&space, &epoch, &mut requests)).await {} });
+            Ok(Running { queue, reader })
         })
     }
 
@@ -102,10 +108,10 @@ impl Postgres {
         (after, kind): (impl ToSql + Send + Sync + 'static, Type),
         limit: usize,
     ) -> Result<Vec<Row>, StoreError> {
-        let database = Arc::clone(&self.database);
+        let space = Arc::clone(&self.space);
         let limit = i64::try_from(limit).unwrap_or(i64::MAX);
-        let query = async move { database.query(sql, &[(&after, kind), (&limit, Type::INT8)]).await };
-        self.running()?.runtime.spawn(query).await.map_err(StoreError::unavailable)?
+        let query = async move { space.query(sql, &[(&after, kind), (&limit, Type::INT8)]).await };
+        self.space.cluster.run(query).await
     }
 }
 

@@ -2,27 +2,28 @@
 
 mod epoch;
 mod files;
+mod merge;
+mod nameless;
+mod open;
+mod readers;
 mod schema;
+mod supervisor;
 mod writer;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
 
-use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension};
 use stipule_core::state::{Batch, Query, Row, Snapshot, Version};
 use stipule_json::Raw;
 
 use self::epoch::Marker;
+use self::nameless::ContractFile;
+use self::readers::Readers;
 use super::queue::{Committed, Queue};
-use super::thread::{Lazy, Thread};
+use super::thread::{Lazy, Thread, panicked};
 use super::{StoreError, Stub};
 use crate::{Entry, Time};
-
-/// A reader is held up only while the log is recovered after a crash.
-const READ_TIMEOUT: Duration = Duration::from_millis(250);
 
 impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
@@ -31,6 +32,7 @@ impl From<rusqlite::Error> for StoreError {
 }
 
 pub(super) struct Sqlite {
+    name: String,
     shared: Arc<Shared>,
     queue: Lazy<Queue>,
 }
@@ -38,23 +40,64 @@ pub(super) struct Sqlite {
 /// What the readers and the writer both use.
 struct Shared {
     path: PathBuf,
-    name: String,
+    /// None if the state was found by listing its folder.
+    name: Option<String>,
+    /// The contract, if it has no name.
+    contract: Option<ContractFile>,
     marker: Marker,
-    has_opened: AtomicBool,
-    readers: Mutex<Vec<Connection>>,
+    readers: Readers,
+}
+
+impl Shared {
+    fn at(path: PathBuf) -> Self {
+        Self { marker: Marker::beside(&path), path, name: None, contract: None, readers: Readers::default() }
+    }
+
+    fn record_contract(&self) {
+        if let Some(contract) = &self.contract {
+            contract.record(&self.path, || self.marker.lock());
+        }
+    }
 }
 
 impl Sqlite {
     pub fn new(folder: &Path, name: &str) -> Self {
-        let path = files::path_of(folder, name);
-        let shared = Shared {
-            marker: Marker::beside(&path),
-            path,
-            name: name.to_owned(),
-            has_opened: AtomicBool::new(false),
-            readers: Mutex::default(),
+        let shared = Shared { name: Some(name.to_owned()), ..Shared::at(files::path_of(folder, name)) };
+        Self::with(name.to_owned(), shared)
+    }
+
+    pub fn of_file(folder: &Path, contract: &Path) -> Result<Self, StoreError> {
+        let contract = ContractFile::new(contract)?;
+        let name = contract.name();
+        let shared = Shared::at(contract.database(folder)?);
+        Ok(Self::with(name.clone(), Shared { name: Some(name), contract: Some(contract), ..shared }))
+    }
+
+    /// A state whose name cannot be read goes by that of its file.
+    pub fn all_in(folder: &Path) -> Result<Vec<Self>, StoreError> {
+        let listed = |path| {
+            let shared = Shared::at(path);
+            let name = readers::visit(&shared).ok().as_ref().and_then(schema::name);
+            let file = shared.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            Self::with(name.unwrap_or(file), shared)
         };
-        Self { shared: Arc::new(shared), queue: Lazy::default() }
+        Ok(files::databases_in(folder)?.into_iter().map(listed).collect())
+    }
+
+    fn with(name: String, shared: Shared) -> Self {
+        Self { name, shared: Arc::new(shared), queue: Lazy::default() }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.shared.path
+    }
+
+    pub fn check_room(&self) -> Result<(), StoreError> {
+        files::check_room(&self.shared.path)
     }
 
     pub fn is_in_use(&self) -> bool {
@@ -64,8 +107,9 @@ impl Sqlite {
     fn queue(&self) -> Result<&Queue, StoreError> {
         self.queue.get_or_start(|| {
             let thread = Thread::without_sockets("stipule-sqlite")?;
-            let (queue, jobs) = Queue::new(thread.handle());
-            thread.run(writer::serve(Arc::clone(&self.shared), jobs))?;
+            let (queue, mut jobs) = Queue::new(thread.handle());
+            let shared = Arc::clone(&self.shared);
+            thread.run(async move { while panicked(supervisor::serve(&shared, &mut jobs)).await {} })?;
             Ok(queue)
         })
     }
@@ -92,19 +136,22 @@ impl Sqlite {
         read: impl FnOnce(&Connection, u64) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
         let shared = &*self.shared;
-        if !shared.has_opened.load(Relaxed) {
-            // The writer makes the file, or finds that it must not be touched.
-            Box::pin(self.commit(Batch::default())).await?;
-            shared.has_opened.store(true, Relaxed);
+        if shared.name.is_none() && !self.is_in_use() {
+            let epoch = shared.marker.read()?.map_or(0, |(_, epoch)| epoch);
+            return read(&readers::visit(shared)?, epoch);
         }
-        let epoch = shared.marker.epoch()?;
-        let idle = shared.readers.lock().pop();
-        let reader = idle.map_or_else(|| files::connect(&shared.path, READ_TIMEOUT), Ok)?;
+        let mut reader = shared.readers.take(shared)?;
+        if reader.is_none() {
+            // The writer makes the files, puts them back, or finds that they must not be touched.
+            Box::pin(self.commit(Batch::default())).await?;
+            reader = shared.readers.take(shared)?;
+        }
+        let reader = reader.ok_or_else(|| files::moved(&shared.path))?;
         // A failure drops the connection, so none is kept inside a transaction.
-        reader.prepare_cached("BEGIN")?.execute([])?;
-        let result = read(&reader, epoch)?;
-        reader.prepare_cached("COMMIT")?.execute([])?;
-        shared.readers.lock().push(reader);
+        reader.connection.prepare_cached("BEGIN")?.execute([])?;
+        let result = read(&reader.connection, reader.epoch)?;
+        reader.connection.prepare_cached("COMMIT")?.execute([])?;
+        shared.readers.give_back(reader);
         Ok(result)
     }
 

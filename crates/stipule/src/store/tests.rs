@@ -1,5 +1,8 @@
-//! One suite for every store. The PostgreSQL cases need `STIPULE_TEST_POSTGRES`, and `--ignored`.
+//! One suite for every store. The PostgreSQL cases need `--ignored`, and the variables that .ci/run sets.
 
+mod lost_files;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod upgrade;
 
 use stipule_core::state::{Batch, Put, Query, Row, Scan};
@@ -152,6 +155,16 @@ macro_rules! suite {
             async fn postgres() {
                 let (url, name) = (std::env::var("STIPULE_TEST_POSTGRES").unwrap(), rand::random::<u64>().to_string());
                 super::$case((Store::postgres(&url, &name).unwrap(), Store::postgres(&url, &name).unwrap())).await;
+            }
+
+            #[cfg(feature = "postgres")]
+            #[tokio::test]
+            #[ignore = "needs PgBouncer"]
+            async fn pgbouncer() {
+                for url in std::env::var("STIPULE_TEST_PGBOUNCER").unwrap().split(' ') {
+                    let name = rand::random::<u64>().to_string();
+                    super::$case((Store::postgres(url, &name).unwrap(), Store::postgres(url, &name).unwrap())).await;
+                }
             }
         }
     )*};

@@ -1,8 +1,10 @@
 //! A store's own thread and runtime. Its work goes on while a caller's runtime is stalled, or has ended.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use scopeguard::ScopeGuard;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::time::{Interval, MissedTickBehavior};
@@ -77,4 +79,10 @@ pub(super) fn ticks() -> Interval {
     let mut ticks = tokio::time::interval_at(tokio::time::Instant::now() + TICK, TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     ticks
+}
+
+/// Runs one of a store's loops, and says whether a panic ended it. It is then run again, so that the
+/// panic fails only the calls that were in hand.
+pub(super) async fn panicked(serve: impl Future<Output = ()>) -> bool {
+    AssertUnwindSafe(serve).catch_unwind().await.is_err()
 }

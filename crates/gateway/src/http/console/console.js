@@ -63,12 +63,23 @@ function show(html) {
   document.title = waiting ? `(${waiting}) Stipule` : "Stipule";
 }
 
+// A contract that a link has chosen stays chosen on the other pages.
+function withContract(query) {
+  const parameters = new URLSearchParams(query);
+  const contract = parameters.get("contract") ?? sessionStorage.getItem("contract");
+  if (contract) {
+    sessionStorage.setItem("contract", contract);
+    parameters.set("contract", contract);
+  }
+  return parameters;
+}
+
 async function refresh() {
   if (!sessionStorage.getItem("token")) return;
   const request = ++latestRequest;
   try {
     const [name, ...query] = (location.hash.slice(1) || "queue").split("?");
-    const html = await ask(`/console/page/${encodeURIComponent(name)}?${query.join("?")}`);
+    const html = await ask(`/console/page/${encodeURIComponent(name)}?${withContract(query.join("?"))}`);
     const isTyping = page.querySelector("form:focus-within");
     if (request === latestRequest && html !== shown && !isTyping && !signOut.hidden) show(html);
     if (notice.className === "stale") say("");

@@ -34,7 +34,13 @@ pub(super) fn value(value: Option<&Raw>) -> Markup {
 }
 
 pub(super) fn task_link(caller: &str, task: &str) -> Markup {
-    let query = serde_urlencoded::to_string([("caller", caller), ("task", task)]).unwrap_or_default();
+    task_link_in(None, caller, task)
+}
+
+/// With no `contract`, the link stays with the one in view.
+pub(super) fn task_link_in(contract: Option<&str>, caller: &str, task: &str) -> Markup {
+    let query = [("caller", Some(caller)), ("task", Some(task)), ("contract", contract)];
+    let query = serde_urlencoded::to_string(query).unwrap_or_default();
     html! { a href={"#task?" (query)} { (text(caller)) " · " (text(task.strip_prefix("~shared:").map_or(task, |_| "shared task"))) } }
 }
 

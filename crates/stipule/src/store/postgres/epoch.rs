@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use tokio_postgres::types::Type;
 
-use super::connect::Database;
+use super::space::Space;
 use crate::store::StoreError;
 
 /// A space with no row here gets a new epoch when it is next read.
@@ -22,10 +22,10 @@ impl Epoch {
     }
 
     /// Stores a new epoch, if the last one has ended. Only the reader's loop calls this.
-    pub async fn catch_up(&self, database: &Database) -> Result<(), StoreError> {
+    pub async fn catch_up(&self, space: &Space) -> Result<(), StoreError> {
         if self.has_ended.swap(false, SeqCst) {
             let epoch: i64 = rand::random();
-            database.query(REPLACE, &[(&epoch, Type::INT8)]).await.inspect_err(|_| self.end())?;
+            space.query(REPLACE, &[(&epoch, Type::INT8)]).await.inspect_err(|_| self.end())?;
         }
         Ok(())
     }

@@ -1,15 +1,13 @@
 //! Reads that are waiting together go as one statement, which sees the table at one moment.
 //! New epochs pass through the same loop, so that no read overtakes one.
 
-use std::sync::Arc;
-
 use stipule_core::state::{Query, Row, Snapshot};
 use stipule_json::Raw;
 use tokio::sync::{mpsc, oneshot};
 use tokio_postgres::types::Type;
 
-use super::connect::{Database, Parameter};
 use super::epoch::Epoch;
+use super::space::{Parameter, Space};
 use super::{key, number};
 use crate::Time;
 use crate::store::StoreError;
@@ -40,11 +38,7 @@ impl Reader {
     }
 }
 
-pub(super) async fn serve(
-    database: Arc<Database>,
-    epoch: Arc<Epoch>,
-    mut requests: mpsc::UnboundedReceiver<Request>,
-) {
+pub(super) async fn serve(space: &Space, epoch: &Epoch, requests: &mut mpsc::UnboundedReceiver<Request>) {
     let mut group = Vec::new();
     let mut ticks = ticks();
     loop {
@@ -53,13 +47,13 @@ pub(super) async fn serve(
             count = requests.recv_many(&mut group, MAX_GROUP) => if count == 0 { return },
             _ = ticks.tick() => {}
         }
-        let caught_up = epoch.catch_up(&database).await;
+        let caught_up = epoch.catch_up(space).await;
         if group.is_empty() {
             continue;
         }
         let (queries, replies): (Vec<_>, Vec<_>) = group.drain(..).unzip();
         let loaded = match caught_up {
-            Ok(()) => load(&database, queries).await,
+            Ok(()) => load(space, queries).await,
             Err(error) => Err(error),
         };
         match loaded {
@@ -71,7 +65,7 @@ pub(super) async fn serve(
     }
 }
 
-async fn load(database: &Database, queries: Vec<Query>) -> Result<Vec<Snapshot>, StoreError> {
+async fn load(space: &Space, queries: Vec<Query>) -> Result<Vec<Snapshot>, StoreError> {
     let keys: foldhash::HashSet<&[u8]> =
         queries.iter().flat_map(|query| &query.keys).map(String::as_bytes).collect();
     let scans = || queries.iter().flat_map(|query| &query.scans);
@@ -90,7 +84,7 @@ async fn load(database: &Database, queries: Vec<Query>) -> Result<Vec<Snapshot>,
     let mut epoch = 0;
     let mut rows = foldhash::HashMap::default();
     let mut ranges = vec![Vec::new(); limits.len()];
-    for found in database.query(READ, &parameters).await? {
+    for found in space.query(READ, &parameters).await? {
         let expires = found.try_get::<_, Option<i64>>(3)?.map(Time);
         let row = Row { version: number(&found, 2)?, expires, value: Raw::stored(found.try_get(4)?) };
         match found.try_get::<_, i64>(0)? {

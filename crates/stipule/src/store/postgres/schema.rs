@@ -17,19 +17,39 @@ const ADD_EPOCH: &str =
     "INSERT INTO stipule_epochs SELECT id, $2 FROM stipule_spaces WHERE name = $1 ON CONFLICT DO NOTHING";
 
 pub(super) async fn set_up(client: &mut Client, name: &str) -> Result<(), StoreError> {
-    let transaction =
-        client.build_transaction().isolation_level(IsolationLevel::ReadCommitted).start().await?;
-    transaction.execute_typed("SELECT pg_advisory_xact_lock($1)", &[(&SETUP_LOCK, Type::INT8)]).await?;
-    match format(&transaction).await? {
-        None => install(&transaction, include_str!("tables.sql")).await?,
-        Some(1) => install(&transaction, include_str!("upgrade.sql")).await?,
-        Some(FORMAT) => {}
-        Some(newer) => return Err(StoreError::NewerFormat(newer)),
-    }
+    let transaction = begin(client).await?;
+    bring_up_to_date(&transaction).await?;
     let epoch: i64 = rand::random();
     transaction.execute_typed(ADD_SPACE, &[(&name, Type::TEXT)]).await?;
     transaction.execute_typed(ADD_EPOCH, &[(&name, Type::TEXT), (&epoch, Type::INT8)]).await?;
     Ok(transaction.commit().await?)
+}
+
+/// The name of each space. A database that has no tables is left without them.
+pub(super) async fn spaces(client: &mut Client) -> Result<Vec<String>, StoreError> {
+    let transaction = begin(client).await?;
+    match format(&transaction).await? {
+        None => return Ok(Vec::new()),
+        Some(FORMAT) => {}
+        Some(_) => bring_up_to_date(&transaction).await?,
+    }
+    let rows = transaction.query_typed("SELECT name FROM stipule_spaces", &[]).await?;
+    transaction.commit().await?;
+    rows.iter().map(|row| Ok(row.try_get(0)?)).collect()
+}
+
+async fn begin(client: &mut Client) -> Result<Transaction<'_>, StoreError> {
+    Ok(client.build_transaction().isolation_level(IsolationLevel::ReadCommitted).start().await?)
+}
+
+async fn bring_up_to_date(transaction: &Transaction<'_>) -> Result<(), StoreError> {
+    transaction.execute_typed("SELECT pg_advisory_xact_lock($1)", &[(&SETUP_LOCK, Type::INT8)]).await?;
+    match format(transaction).await? {
+        None => install(transaction, include_str!("tables.sql")).await,
+        Some(1) => install(transaction, include_str!("upgrade.sql")).await,
+        Some(FORMAT) => Ok(()),
+        Some(newer) => Err(StoreError::NewerFormat(newer)),
+    }
 }
 
 async fn format(transaction: &Transaction<'_>) -> Result<Option<i32>, StoreError> {

@@ -1,7 +1,5 @@
 //! Turns a group of commits into one call of `stipule_write`.
 
-use std::sync::Arc;
-
 use foldhash::HashSet;
 use indexmap::IndexMap;
 use stipule_core::state::Batch;
@@ -9,7 +7,7 @@ use stipule_json::Raw;
 use tokio::sync::mpsc;
 use tokio_postgres::types::Type;
 
-use super::connect::{Database, Parameter};
+use super::space::{Parameter, Space};
 use crate::store::queue::{self, Committed, Health, Job, MAX_GROUP};
 use crate::store::{JOURNAL_ENTRIES, StoreError, after_prefix, is_owner, journal_horizon};
 
@@ -22,13 +20,13 @@ const TRIM: &str = "
     AND (number <= (SELECT entries FROM this) - $3 OR at < $4)";
 const TRIM_EVERY: usize = 1000;
 
-pub(super) async fn serve(database: Arc<Database>, mut jobs: mpsc::Receiver<Job>) {
+pub(super) async fn serve(space: &Space, jobs: &mut mpsc::Receiver<Job>) {
     let mut waiting = Vec::new();
     let mut health = Health::default();
     let mut untrimmed = TRIM_EVERY;
     while !waiting.is_empty() || jobs.recv_many(&mut waiting, MAX_GROUP).await > 0 {
         let mut group = take_independent(&mut waiting);
-        let outcome = commit(&database, &group).await;
+        let outcome = commit(space, &group).await;
         health.observe(&outcome);
         let entries = || group.iter().flat_map(|job| &job.batch.journal);
         untrimmed += entries().count();
@@ -38,7 +36,7 @@ pub(super) async fn serve(database: Arc<Database>, mut jobs: mpsc::Receiver<Job>
             let most = 4 * std::mem::take(&mut untrimmed) as i64;
             let bounds = [most, JOURNAL_ENTRIES.cast_signed(), journal_horizon(newest).0];
             let bounds = bounds.each_ref().map(|bound| -> Parameter<'_> { (bound, Type::INT8) });
-            let _ = database.query(TRIM, &bounds).await;
+            let _ = space.query(TRIM, &bounds).await;
         }
     }
 }
@@ -64,7 +62,7 @@ fn take_independent(waiting: &mut Vec<Job>) -> Vec<Job> {
     waiting.extract_if(.., is_independent).collect()
 }
 
-async fn commit(database: &Database, group: &[Job]) -> Result<Vec<Committed>, StoreError> {
+async fn commit(space: &Space, group: &[Job]) -> Result<Vec<Committed>, StoreError> {
     let batches = || (1..).zip(group.iter().map(|job| &job.batch));
     let expects = batches().flat_map(|(n, batch)| {
         batch.expect.iter().map(move |(key, version)| (n, key.as_bytes(), version.cast_signed()))
@@ -89,7 +87,7 @@ async fn commit(database: &Database, group: &[Job]) -> Result<Vec<Committed>, St
     let count = group.len() as i32;
     let durable = group.iter().any(|job| job.batch.durable);
     #[rustfmt::skip]
-    let rows = database.query(COMMIT, &[
+    let rows = space.query(COMMIT, &[
         (&count, Type::INT4), (&durable, Type::BOOL),
         (&expects.0, Type::INT4_ARRAY), (&expects.1, Type::BYTEA_ARRAY), (&expects.2, Type::INT8_ARRAY),
         (&deletes.0, Type::INT4_ARRAY), (&deletes.1, Type::BYTEA_ARRAY), (&deletes.2, Type::BYTEA_ARRAY),

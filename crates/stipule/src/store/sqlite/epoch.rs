@@ -1,16 +1,17 @@
 //! The epoch is the modification time of an empty file beside the database. Setting a time needs no
 //! space on the disk and no lock, and every process sees it at once.
 
-use std::fs::{File, Metadata};
+use std::fs::{File, Metadata, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 
-use super::files::{self, failed_at};
+use super::files::{self, FileId, MARKER, failed_at};
+use super::open::WRITE_TIMEOUT;
 use crate::store::StoreError;
 
 /// A power cut can lose the latest facts, so each boot has its own epochs. Only Linux names a boot.
@@ -28,17 +29,31 @@ pub(super) struct Marker {
 
 impl Marker {
     pub fn beside(database: &Path) -> Self {
-        let path = files::sibling(database, "-epoch");
+        let path = files::sibling(database, MARKER);
         Self { path, is_behind: AtomicBool::new(false), advancing: Mutex::new(()) }
     }
 
-    pub fn create(&self) -> Result<(), StoreError> {
-        files::create(&self.path)
+    /// Makes the marker if it is missing, and locks it until the file is closed. Processes take this
+    /// lock to make, open or replace the state's other files.
+    pub fn lock(&self) -> Result<File, StoreError> {
+        files::create(&self.path)?;
+        let file = File::open(&self.path).map_err(failed_at(&self.path))?;
+        let give_up = Instant::now() + WRITE_TIMEOUT;
+        // Any other error is that of a file system with no such locks. SQLite's own still order the commits.
+        while let Err(TryLockError::WouldBlock) = file.try_lock() {
+            if Instant::now() > give_up {
+                return Err(StoreError::unavailable("another process is opening it"));
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        Ok(file)
     }
 
-    pub fn epoch(&self) -> Result<u64, StoreError> {
+    /// The marker and its epoch, unless it is missing.
+    pub fn read(&self) -> Result<Option<(FileId, u64)>, StoreError> {
         self.catch_up()?;
-        self.path.metadata().and_then(|marker| epoch_of(&marker)).map_err(failed_at(&self.path))
+        let Some(marker) = files::metadata(&self.path)? else { return Ok(None) };
+        Ok(Some((FileId::of(&marker), epoch_of(&marker).map_err(failed_at(&self.path))?)))
     }
 
     /// Ends the epoch. If that fails, no epoch can be read until it has succeeded.

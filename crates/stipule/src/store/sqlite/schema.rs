@@ -13,12 +13,12 @@ const FORMAT_1: &str = "
     INSERT INTO clock VALUES (0);";
 
 /// A gateway of format 1 would not see newer claims. Without `clock` it can neither read nor commit.
+/// `merged` lists the lost databases whose rows have been put into this one.
 const FORMAT_2: &str = "
     ALTER TABLE clock RENAME TO head;
     CREATE TABLE about (id INTEGER NOT NULL, name TEXT);
     INSERT INTO about VALUES (random(), NULL);
-    CREATE TABLE merged (id INTEGER PRIMARY KEY);
-    CREATE TABLE paths (path TEXT PRIMARY KEY, digest TEXT NOT NULL) WITHOUT ROWID;";
+    CREATE TABLE merged (id INTEGER, version INTEGER, PRIMARY KEY (id, version)) WITHOUT ROWID;";
 
 const SETTINGS: &str = "
     PRAGMA synchronous = FULL;
@@ -28,19 +28,43 @@ const SETTINGS: &str = "
     PRAGMA cache_size = -16000;";
 
 /// Readies a connection for writing. After a failure it must be dropped, which rolls back.
-pub(super) fn prepare(connection: &Connection, name: &str) -> Result<(), StoreError> {
-    let found = format(connection)?;
+pub(super) fn prepare(connection: &Connection) -> Result<(), StoreError> {
+    // A newer format is refused before anything is changed.
+    format(connection)?;
     connection.execute_batch(SETTINGS)?;
-    if found < FORMAT {
-        use_wal(connection)?;
+    use_wal(connection)?;
+    if format(connection)? < FORMAT {
         connection.execute_batch("BEGIN IMMEDIATE")?;
         // Another process may have got here first.
         for step in [FORMAT_1, FORMAT_2].into_iter().skip(format(connection)? as usize) {
             connection.execute_batch(step)?;
         }
-        connection.execute("UPDATE about SET name = ?", [name])?;
         connection.pragma_update(None, "user_version", FORMAT)?;
         connection.execute_batch("COMMIT")?;
+    }
+    Ok(())
+}
+
+/// Lets this connection alone read an earlier format as if it were the current one.
+pub(super) fn present_as_current(connection: &Connection) -> Result<(), StoreError> {
+    let found = format(connection)?;
+    if found == 0 {
+        connection.execute_batch(&FORMAT_1.replace("CREATE TABLE", "CREATE TEMP TABLE"))?;
+    }
+    if found < FORMAT {
+        connection.execute_batch("CREATE TEMP VIEW head AS SELECT * FROM clock")?;
+    }
+    Ok(())
+}
+
+/// The state's name. Format 1 does not record it.
+pub(super) fn name(connection: &Connection) -> Option<String> {
+    connection.query_row("SELECT name FROM about", [], |found| found.get(0)).ok()
+}
+
+pub(super) fn set_name(connection: &Connection, wanted: &str) -> rusqlite::Result<()> {
+    if name(connection).as_deref() != Some(wanted) {
+        connection.execute("UPDATE about SET name = ?", [wanted])?;
     }
     Ok(())
 }

@@ -1,88 +1,66 @@
-//! The one connection that writes, and the loop that feeds it.
+//! Commits a group of batches in one transaction.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::path::Path;
 
-use rusqlite::{Connection, OptionalExtension, params};
+use rusqlite::{OptionalExtension, params};
 use stipule_core::state::Batch;
 use stipule_json::Raw;
-use tokio::sync::mpsc;
 
-use super::{Shared, clock, files, number, schema};
-use crate::store::queue::{self, Committed, Health, Job, MAX_GROUP};
-use crate::store::thread::ticks;
+use super::open::Opened;
+use super::{clock, number};
+use crate::store::queue::{Committed, Job};
 use crate::store::{JOURNAL_ENTRIES, StoreError, after_prefix, is_owner, journal_horizon};
 
-/// How long the writer waits for another process's transaction.
-const WRITE_TIMEOUT: Duration = Duration::from_secs(3);
 /// Entries between two trims of the journal.
 const TRIM_EVERY: usize = 1000;
 
-pub(super) async fn serve(shared: Arc<Shared>, mut jobs: mpsc::Receiver<Job>) {
-    let mut writer = None;
-    let mut health = Health::default();
-    let mut group = Vec::new();
-    let mut ticks = ticks();
-    loop {
-        tokio::select! {
-            count = jobs.recv_many(&mut group, MAX_GROUP) => if count == 0 { return },
-            _ = ticks.tick() => {
-                let _ = shared.marker.catch_up();
-                continue;
-            }
-        }
-        // A failure drops the connection, which rolls back. The next group starts afresh.
-        let opened = writer.take().map_or_else(|| Writer::open(&shared), Ok);
-        let outcome = opened.and_then(|mut opened| {
-            let committed = opened.commit(&group)?;
-            writer = Some(opened);
-            Ok(committed)
-        });
-        health.observe(&outcome);
-        queue::reply(&mut group, outcome);
-    }
-}
-
-struct Writer {
-    connection: Connection,
+pub(super) struct Writer {
+    pub opened: Opened,
     syncs: bool,
     until_trim: usize,
 }
 
 impl Writer {
-    fn open(shared: &Shared) -> Result<Self, StoreError> {
-        files::create(&shared.path)?;
-        let connection = files::connect(&shared.path, WRITE_TIMEOUT)?;
-        schema::prepare(&connection, &shared.name)?;
-        shared.marker.create()?;
-        Ok(Self { connection, syncs: true, until_trim: 0 })
+    pub fn new(opened: Opened) -> Self {
+        Self { opened, syncs: true, until_trim: 0 }
     }
 
-    fn commit(&mut self, group: &[Job]) -> Result<Vec<Committed>, StoreError> {
-        if group.iter().all(|job| !job.batch.changes_rows() && job.batch.journal.is_empty()) {
-            return Ok(vec![Some(0); group.len()]);
+    /// Gives none, and commits nothing, if its files are no longer at `path`.
+    pub fn commit(&mut self, group: &[Job], path: &Path) -> Result<Option<Vec<Committed>>, StoreError> {
+        let outcome = self.transact(group, path);
+        if !self.opened.connection.is_autocommit() {
+            self.opened.connection.execute_batch("ROLLBACK")?;
         }
+        outcome
+    }
+
+    fn transact(&mut self, group: &[Job], path: &Path) -> Result<Option<Vec<Committed>>, StoreError> {
+        let connection = &self.opened.connection;
         let durable = group.iter().any(|job| job.batch.durable);
-        if std::mem::replace(&mut self.syncs, durable) != durable {
-            self.connection.pragma_update(None, "synchronous", if durable { "FULL" } else { "NORMAL" })?;
+        if self.syncs != durable {
+            connection.pragma_update(None, "synchronous", if durable { "FULL" } else { "NORMAL" })?;
+            self.syncs = durable;
         }
-        self.connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
-        let first = clock(&self.connection)? + 1;
+        connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
+        // Looks under the lock, so that no commit can follow another process's copying of the file.
+        if !self.opened.ids.would_keep_a_commit(path)? {
+            return Ok(None);
+        }
+        let first = clock(connection)? + 1;
         let committed = (first..)
             .zip(group)
             .map(|(version, job)| {
                 self.apply(&job.batch, version.cast_signed()).map(|applied| applied.then_some(version))
             })
             .collect::<Result<_, _>>()?;
-        self.connection
-            .prepare_cached("UPDATE head SET version = version + ?")?
-            .execute([group.len() as i64])?;
-        self.connection.prepare_cached("COMMIT")?.execute([])?;
-        Ok(committed)
+        let connection = &self.opened.connection;
+        connection.prepare_cached("UPDATE head SET version = version + ?")?.execute([group.len() as i64])?;
+        connection.prepare_cached("COMMIT")?.execute([])?;
+        Ok(Some(committed))
     }
 
     fn apply(&mut self, batch: &Batch, version: i64) -> rusqlite::Result<bool> {
-        let statement = |sql| self.connection.prepare_cached(sql);
+        let statement = |sql| self.opened.connection.prepare_cached(sql);
         let mut current = statement("SELECT version FROM rows WHERE key = ?")?;
         for (key, expected) in &batch.expect {
             if current.query_row([key.as_bytes()], |found| number(found, 0)).optional()?.unwrap_or(0)
@@ -114,7 +92,7 @@ impl Writer {
             if self.until_trim == 0 {
                 // Entries are in order of age, so only the oldest few need looking at.
                 let trim = "DELETE FROM journal WHERE number < (SELECT min(number) FROM journal) + ?1 AND (number <= ?2 OR at < ?3)";
-                let surplus = self.connection.last_insert_rowid() - JOURNAL_ENTRIES.cast_signed();
+                let surplus = self.opened.connection.last_insert_rowid() - JOURNAL_ENTRIES.cast_signed();
                 statement(trim)?.execute(params![
                     4 * TRIM_EVERY as i64,
                     surplus,

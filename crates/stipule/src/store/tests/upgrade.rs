@@ -29,6 +29,10 @@ async fn sqlite_keeps_its_rows_and_shuts_out_the_earlier_release() {
     let mut commit = earlier.prepare("UPDATE clock SET version = version + 7").unwrap();
     commit.execute([]).unwrap();
 
+    let listed = crate::States::open(folder.path().to_str()).unwrap().list().await.unwrap();
+    assert_eq!(get(&listed[0], "k").await.unwrap().version, 7);
+    assert!(earlier.prepare("SELECT * FROM clock").is_ok(), "a listing upgrades nothing");
+
     assert_upgraded(|| Store::sqlite(folder.path(), "test")).await;
     assert!(commit.execute([]).unwrap_err().to_string().contains("no such table"));
     let entry = earlier.query_row("SELECT entry FROM journal WHERE number = 3", [], |row| row.get(0));

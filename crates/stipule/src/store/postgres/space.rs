@@ -1,19 +1,19 @@
-//! The pool of connections. Nothing is prepared or set on one, since a pooler may stand in between.
+//! Runs statements on one space. Nothing is prepared or set on a connection, since a pooler may stand in between.
 
 use std::error::Error;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use deadpool_postgres::{Client, Manager, Pool, PoolError};
+use deadpool_postgres::Client;
 use tokio::time::timeout;
 use tokio_postgres::Row;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 
-use super::{schema, url};
+use super::{Cluster, schema};
 use crate::store::StoreError;
 
-const CONNECTIONS: usize = 6;
 /// How long connecting and one statement may take together.
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -30,18 +30,20 @@ impl From<tokio_postgres::Error> for StoreError {
     }
 }
 
-pub(super) struct Database {
-    pool: Pool,
-    name: String,
+/// One contract's part of the tables.
+pub(super) struct Space {
+    pub cluster: Arc<Cluster>,
+    pub name: String,
     is_set_up: AtomicBool,
 }
 
-impl Database {
-    pub fn new(url: &str, name: &str) -> Result<Self, StoreError> {
-        let (config, tls) = url::configure(url)?;
-        let pool = Pool::builder(Manager::new(config, tls)).max_size(CONNECTIONS).build();
-        let pool = pool.map_err(StoreError::unavailable)?;
-        Ok(Self { pool, name: name.to_owned(), is_set_up: AtomicBool::new(false) })
+impl Space {
+    pub fn new(cluster: Arc<Cluster>, name: String) -> Self {
+        Self { cluster, name, is_set_up: AtomicBool::new(false) }
+    }
+
+    pub fn known_to_exist(self) -> Self {
+        Self { is_set_up: AtomicBool::new(true), ..self }
     }
 
     /// Runs a statement whose first parameter is the space's name. An id would not do: in a database
@@ -51,7 +53,7 @@ impl Database {
         let parameters = [&[name], parameters].concat();
         let mut client = None;
         let running = async {
-            let client = client.insert(self.connection().await?);
+            let client = client.insert(self.cluster.connection().await?);
             if self.is_set_up.load(Relaxed) {
                 match client.query_typed(sql, &parameters).await {
                     Err(error) if needs_setting_up(&error) => self.is_set_up.store(false, Relaxed),
@@ -62,22 +64,19 @@ impl Database {
             self.is_set_up.store(true, Relaxed);
             Ok(client.query_typed(sql, &parameters).await?)
         };
-        let outcome = timeout(TIMEOUT, running).await;
-        let outcome =
-            outcome.unwrap_or_else(|_| Err(StoreError::unavailable("PostgreSQL did not answer in time")));
+        let outcome = in_time(running).await;
         if outcome.is_err() {
             // The connection may be stuck for good, or lead to a server that is now a standby.
             drop(client.map(Client::take));
         }
         outcome
     }
+}
 
-    async fn connection(&self) -> Result<Client, StoreError> {
-        self.pool.get().await.map_err(|error| match error {
-            PoolError::Backend(error) => error.into(),
-            other => StoreError::unavailable(other),
-        })
-    }
+pub(super) async fn in_time<T>(work: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
+    timeout(TIMEOUT, work)
+        .await
+        .unwrap_or_else(|_| Err(StoreError::unavailable("PostgreSQL did not answer in time")))
 }
 
 /// Whether the tables, the space or its epoch have gone. The statement then did nothing.
