@@ -17,6 +17,7 @@ mod reference;
 mod reload;
 mod repeats;
 mod servers;
+mod state;
 mod strictness;
 mod support;
 mod telemetry;
