@@ -3,14 +3,17 @@
 mod build;
 mod drift;
 mod listing;
+mod origins;
 mod plan;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use foldhash::HashMap;
 use indexmap::IndexMap;
 
+pub(crate) use self::origins::{Basis, FactSource, Origin};
 pub use self::plan::Plan;
 pub(crate) use self::plan::{Level, input_schema};
 use crate::contract::file::Effect;
@@ -92,6 +95,12 @@ pub struct Catalog {
     pub(crate) outcomes: IndexMap<String, Outcome>,
     pub(crate) routes: Vec<Route>,
     facts: HashMap<String, FactUse>,
+    /// The servers, in the order that they were given.
+    origins: Vec<Origin>,
+    signature: OnceLock<String>,
+    fact_sources: OnceLock<HashMap<String, Vec<FactSource>>>,
+    /// The longest that a repeat is recognised by its arguments, if any tool runs only once.
+    pub(crate) longest_window: Option<Duration>,
     /// Whether any rule asks what earlier results said.
     pub(crate) reads_results: bool,
     /// Whether any rule asks what the user said.
@@ -135,6 +144,16 @@ impl Catalog {
     /// Every plan, hidden and unusable ones too, in the servers' order.
     pub fn plans(&self) -> impl Iterator<Item = &Arc<Plan>> {
         self.plans.values()
+    }
+
+    /// Whether no call at all could be made.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.plans.is_empty() && self.unlisted.is_empty()
+    }
+
+    /// Whether a tool, an old name or an entry of the contract has this name.
+    pub(crate) fn knows(&self, name: &str) -> bool {
+        self.resolve(name).is_some() || self.contract.file.tools.contains_key(name)
     }
 
     /// The plan with exactly this name.

@@ -7,13 +7,16 @@ mod admit;
 mod approval;
 mod bind;
 mod call;
-mod claims;
+mod claim;
 mod dry_run;
 mod evidence;
 mod feedback;
 mod limits;
 mod provenance;
 mod reconcile;
+mod repeats;
+mod ticket;
+mod turns;
 
 use std::sync::Arc;
 
@@ -21,12 +24,14 @@ use stipule_json::Raw;
 
 pub use self::admit::{Admission, Request};
 use self::bind::StandIn;
-use self::claims::Claim;
 pub use self::reconcile::Inquiry;
+use self::repeats::{Pass, Search};
+pub use self::ticket::{Hold, Ticket};
 use crate::expr::{EvalError, Scope};
+use crate::identity::Outline;
 use crate::state::locks::Access;
-use crate::state::{Fact, Key, OpenWrite, Session, StartAgain, Txn, Version};
-use crate::{Answer, Binding, Catalog, Entry, Event, Plan, Receipt, RuleId, Stage, Time, Verdict};
+use crate::state::{Fact, Key, OpenWrite, Session, StartAgain, Txn};
+use crate::{Answer, Catalog, Entry, Event, Plan, Receipt, RuleId, Stage, Time, Verdict};
 
 /// The argument by which a model does a finished write again on purpose.
 pub const REPEAT_OF: &str = "repeat_of";
@@ -47,7 +52,7 @@ pub struct Call {
     pub(crate) dry_run: Option<RuleId>,
     program_key: Option<String>,
     repeat_of: Option<Receipt>,
-    began: Time,
+    pub(crate) began: Time,
     randomness: u128,
     /// What happened at admission that the journal should have.
     pub notes: Vec<Entry>,
@@ -57,8 +62,10 @@ pub struct Call {
 #[derive(Clone, Default)]
 pub(crate) struct Input {
     pub scope: Scope,
-    /// The same for any two attempts at one call. Empty if nothing will ask.
-    pub identity: String,
+    /// A digest that approvals and `attempts` go by, for as long as the schema stands. Empty if neither will ask.
+    pub digest: String,
+    /// What is compared with earlier writes, if this may repeat one.
+    pub outline: Option<Arc<Outline>>,
 }
 
 /// What [`Call::dispatch`] comes to.
@@ -82,45 +89,25 @@ pub enum Force {
     Regardless,
 }
 
-/// Leave to run a call, with what judging its result will need.
-#[derive(Default)]
-pub struct Ticket {
-    /// What to send.
-    pub arguments: Raw,
-    pub(crate) scopes: Vec<Scope>,
-    /// The store's clock before the call began.
-    pub(crate) seen: Option<Version>,
-    pub(crate) write: Option<Box<OpenWrite>>,
-    /// Whether `write` is in the store and holds its locks.
-    pub(crate) is_open: bool,
-    pub(crate) attempts: Vec<Key>,
-    pub(crate) bound: Vec<Binding>,
-    /// The rules that have acted on it so far.
-    pub(crate) applied: Vec<RuleId>,
-}
-
-impl Ticket {
-    /// The open write whose lease must be renewed while the call runs, with this attempt's fence.
-    pub fn lease(&self) -> Option<(&Receipt, u32, Time)> {
-        self.write
-            .as_ref()
-            .filter(|_| self.is_open)
-            .map(|write| (&write.receipt, write.fence, write.lease_until))
-    }
-}
-
 /// Why dispatch ended before the claim.
 enum Stop {
     Refuse(Box<Verdict>),
     Answer(Answer),
     Wait,
-    /// An unknown write is in the way. It is `own` if this call repeats it.
-    Unknown {
-        write: Box<OpenWrite>,
-        own: bool,
-        secret: bool,
-    },
+    /// An unknown write is in the way.
+    Unknown(Box<OpenWrite>, Relation),
     Again,
+}
+
+/// What an open write is to the call that it holds up.
+#[derive(Clone, Copy, PartialEq)]
+enum Relation {
+    /// The very same call.
+    Same,
+    /// It has the same key, or is as like it as a changed tool lets one tell.
+    Alike,
+    /// It holds a resource or a tally that the call needs.
+    Prerequisite,
 }
 
 type Flow<T = ()> = Result<T, Stop>;
@@ -148,12 +135,12 @@ struct Dispatch<'a, 's> {
     force: Force,
     ticket: Ticket,
     evidence: Vec<Fact>,
-    claims: Vec<Claim>,
+    search: Search,
     locks: Vec<(Key, Access)>,
     /// Each kind of fact that it changes, with the key, or none for all.
     changes: Vec<(String, Option<String>)>,
-    /// The identity of the arguments as they will be sent.
-    identity: String,
+    /// The digest of the arguments as they will be sent.
+    digest: String,
     stand_ins: Vec<StandIn>,
     /// What `mode: observe` let through.
     observed: Vec<Verdict>,
@@ -176,7 +163,7 @@ impl Call {
             Ok(()) => return Decision::Run(dispatch.finish()),
             Err(_) if txn.is_rehearsal() => return Decision::Wait,
             Err(Stop::Wait | Stop::Again) => return Decision::Wait,
-            Err(Stop::Unknown { write, own, secret }) => return self.blocked_by(txn, *write, own, secret),
+            Err(Stop::Unknown(write, relation)) => return self.blocked_by(txn, *write, relation),
             Err(Stop::Answer(answer)) => {
                 let verdict = answer.verdict.as_deref().filter(|verdict| !verdict.replayed);
                 verdict.inspect(|verdict| txn.journal(|| self.entry(Event::Refused).with_verdict(verdict)));
@@ -206,10 +193,10 @@ impl<'a, 's> Dispatch<'a, 's> {
                 ..Ticket::default()
             },
             evidence: Vec::new(),
-            claims: Vec::new(),
+            search: Search::default(),
             locks: Vec::new(),
             changes: Vec::new(),
-            identity: String::new(),
+            digest: String::new(),
             stand_ins: Vec::new(),
             observed: Vec::new(),
         };
@@ -222,6 +209,7 @@ impl<'a, 's> Dispatch<'a, 's> {
         if call.plan.recalls() || call.plan.rules().any(|rules| !rules.establishes.is_empty()) {
             call.session.keep_alive(self.txn)?;
             self.ticket.seen = Some(self.txn.clock());
+            self.ticket.epoch = Some(self.txn.epoch());
         }
         let mut input = call.top.clone();
         for (depth, level) in call.plan.levels.iter().enumerate() {
@@ -230,7 +218,8 @@ impl<'a, 's> Dispatch<'a, 's> {
             if level.rules.reads.variable("call") {
                 scope.set_json("call", call.variable());
             }
-            self.own_repeat(level, depth, &input)?;
+            self.identify(level, &input)?;
+            self.repeats(Pass::Own)?;
             if depth == 0 {
                 self.current_outcome()?;
             }
@@ -241,8 +230,9 @@ impl<'a, 's> Dispatch<'a, 's> {
             self.limits(level, &input)?;
             self.ticket.scopes.push(std::mem::replace(&mut input, next).scope);
         }
-        self.identity = input.identity;
-        self.other_repeats()?;
+        self.digest = input.digest;
+        self.identify_by_evidence()?;
+        self.repeats(Pass::All)?;
         let approval = self.approval()?;
         self.claim(approval)
     }
@@ -262,12 +252,8 @@ impl<'a, 's> Dispatch<'a, 's> {
     }
 
     /// Waits for a write that is in the way, unless its outcome is unknown.
-    fn yield_to(&self, write: Box<OpenWrite>, own: bool, secret: bool) -> Flow {
-        self.stop(if write.is_unknown(self.txn.now) {
-            Stop::Unknown { write, own, secret }
-        } else {
-            Stop::Wait
-        })
+    fn yield_to(&self, write: Box<OpenWrite>, relation: Relation) -> Flow {
+        self.stop(if write.has_lapsed(self.txn) { Stop::Unknown(write, relation) } else { Stop::Wait })
     }
 
     fn finish(mut self) -> Ticket {

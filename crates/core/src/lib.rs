@@ -15,6 +15,7 @@ pub mod diff;
 mod digest;
 pub mod dispatch;
 pub mod expr;
+mod identity;
 mod journal;
 pub mod lint;
 mod lock;

@@ -2,6 +2,7 @@
 
 mod establish;
 mod meaning;
+mod record;
 
 use std::time::Duration;
 
@@ -14,13 +15,8 @@ pub(crate) use self::meaning::set_result;
 use crate::contract::file::{Effect, Repeat};
 use crate::dispatch::{Call, Ticket};
 use crate::state::tokens::Tokens;
-use crate::state::writes::{self, Done, Fate};
-use crate::state::{Fact, OpenWrite, StartAgain, Txn, facts, keys};
-use crate::time::MINUTE;
-use crate::{Answer, Entry, Event, Problem, Stage, Status, Time, ToolResult, Verdict};
+use crate::{Answer, Problem, Stage, Status, Time, ToolResult, Verdict};
 
-/// How long a failure counts towards `attempts`.
-const FAILURES_COUNT_FOR: Duration = MINUTE.saturating_mul(10);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 /// A longer wait is left to the caller, who may have something better to do.
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
@@ -30,7 +26,7 @@ const LONGEST_RETRY: Duration = Duration::from_secs(10);
 pub enum Outcome {
     /// The tool answered, with a result or with its own error.
     Answered(ToolResult),
-    /// The server turned the call away, in these words, before doing anything.
+    /// The server answered with a protocol error, in these words. Like a tool's own error, it may have come after the work.
     Rejected(String),
     /// The server reported a fault of its own, in these words, at who knows what point.
     Faulted(String),
@@ -91,6 +87,9 @@ enum Effected {
     Yes,
     No,
     NotBegun,
+    /// It has ended in an error that does not say.
+    Maybe,
+    /// It may have acted, and may yet.
     Unknown,
 }
 
@@ -120,43 +119,9 @@ impl Judgement {
         !self.findings.facts.is_empty()
     }
 
-    /// The answer to give instead of this one, if it says that nothing happened while a later attempt
-    /// has taken the same write over.
-    pub fn correction(&self, txn: &mut Txn<'_>, call: &Call, ticket: &Ticket) -> Option<Answer> {
-        let write = ticket
-            .write
-            .as_ref()
-            .filter(|_| ticket.is_open && matches!(self.effected, Effected::No | Effected::NotBegun))?;
-        let is_taken_over = match txn.value::<OpenWrite>(&keys::open_write(&write.receipt)) {
-            Some(stored) => stored.fence != write.fence,
-            None => write
-                .claims
-                .iter()
-                .any(|(claim, _)| txn.value::<Done>(claim).is_some_and(|done| done.receipt == write.receipt)),
-        };
-        is_taken_over.then(|| call.lost(ticket, "it has been sent again meanwhile").answer)
-    }
-
-    /// Stores the facts, closes the write and journals the call.
-    pub fn record(&self, txn: &mut Txn<'_>, call: &Call, ticket: &Ticket) {
-        if self.store(txn, call, ticket).is_err() || self.is_suspended {
-            return;
-        }
-        for verdict in &self.observed {
-            txn.journal(|| call.entry(Event::Observed).with_verdict(verdict));
-        }
-        let status = self.answer.status();
-        if status.is_error() || self.is_journalled_write(call) {
-            txn.journal(|| {
-                let entry = Entry {
-                    status: Some(status),
-                    stage: Some(Stage::Result),
-                    bound: ticket.bound.clone(),
-                    ..call.entry(if status.is_error() { Event::Failed } else { Event::Wrote })
-                };
-                self.answer.verdict.iter().fold(entry, |entry, verdict| entry.with_verdict(verdict))
-            });
-        }
+    /// Whether its task's facts would be wrong if it were not recorded.
+    pub fn bears_on_facts(&self) -> bool {
+        self.findings.bears_on_facts()
     }
 
     /// Whether the journal has only a count of calls like this one.
@@ -168,76 +133,6 @@ impl Judgement {
     fn is_journalled_write(&self, call: &Call) -> bool {
         call.effect() != Effect::Read && call.is_governed()
     }
-
-    fn store(&self, txn: &mut Txn<'_>, call: &Call, ticket: &Ticket) -> Result<(), StartAgain> {
-        let (session, findings) = (&call.session, &self.findings);
-        let presumes = self.effected == Effected::Yes && self.answer.status().is_error();
-        if !findings.is_empty() || !ticket.attempts.is_empty() || presumes {
-            session.update(txn, |_| {})?;
-        }
-        let in_time = ticket.write.as_ref().is_none_or(|write| self.close(txn, write, ticket.is_open));
-        if let Some(write) = ticket.write.as_ref().filter(|_| presumes && in_time) {
-            writes::presume(txn, write, |fact| Fact { is_doubtful: true, ..fact });
-        }
-        if in_time {
-            findings.facts.iter().for_each(|fact| facts::establish(txn, session.key(), fact));
-        }
-        for (name, key) in &findings.withdrawn {
-            facts::withdraw(txn, session.key(), name, key, ticket.seen.unwrap_or(0));
-        }
-        if let Some(tokens) = &findings.tokens {
-            txn.put(keys::results(session.key()) + &tokens.digest(), tokens, Some(txn.now + facts::MAX_AGE));
-        }
-        for key in ticket.attempts.iter().filter(|_| !self.is_suspended) {
-            match (self.answer.status().is_error(), txn.value::<u32>(key)) {
-                (true, failures) => {
-                    txn.put(key.clone(), &(failures.unwrap_or(0) + 1), Some(txn.now + FAILURES_COUNT_FOR))
-                }
-                (false, Some(_)) => txn.delete(key.clone()),
-                (false, None) => {}
-            }
-        }
-        Ok(())
-    }
-
-    /// Closes the write, and says whether it was still this attempt's to close.
-    fn close(&self, txn: &mut Txn<'_>, write: &OpenWrite, is_open: bool) -> bool {
-        let fate = match self.effected {
-            Effected::Yes => Fate::Done(Some(&self.answer)),
-            Effected::No => Fate::NotDone,
-            Effected::NotBegun => Fate::NotBegun,
-            Effected::Unknown => Fate::Unknown,
-        };
-        if !is_open {
-            // It ran without a claim, so there is only its effect to record.
-            if matches!(self.effected, Effected::Yes) {
-                writes::record_done(txn, write, Some(&self.answer), |_, _| true);
-            }
-            return true;
-        }
-        match txn.value::<OpenWrite>(&keys::open_write(&write.receipt)) {
-            Some(stored) if stored.fence == write.fence || self.effected == Effected::Yes => {
-                writes::close(txn, &stored, fate);
-                return true;
-            }
-            // With its result on record, it was this answer that settled it, by a commit that seemed to fail.
-            None if self.effected == Effected::Yes && txn.version(&keys::result(&write.receipt)) == 0 => {
-                // Someone settled it meanwhile, perhaps wrongly. It did happen, so say so where no later call has.
-                let is_free = |txn: &mut Txn<'_>, claim: &str| {
-                    txn.value::<Done>(claim).is_none_or(|done| Some(done.receipt) == write.repeat_of)
-                };
-                writes::record_done(txn, write, Some(&self.answer), is_free);
-                writes::presume(txn, write, |fact| Fact { seen: Some(0), ..fact });
-                txn.make_durable();
-                txn.journal(|| Entry {
-                    detail: Some("the write did happen".to_owned()),
-                    ..write.entry(Event::LateAnswer)
-                });
-            }
-            _ => {}
-        }
-        false
-    }
 }
 
 impl Call {
@@ -247,7 +142,7 @@ impl Call {
         let mut judgement = match outcome {
             Outcome::Answered(result) => self.read_result(ticket, result, meaning::Source::Tool, now),
             Outcome::Rejected(message) => {
-                self.read_result(ticket, ToolResult::from_error(&message), meaning::Source::Rejection, now)
+                self.read_result(ticket, ToolResult::from_error(&message), meaning::Source::Tool, now)
             }
             Outcome::Faulted(message) => {
                 self.read_result(ticket, ToolResult::from_error(&message), meaning::Source::Fault, now)
@@ -276,7 +171,7 @@ impl Call {
             Outcome::Lost(reason) => self.lost(ticket, &reason),
         };
         // That a second attempt did nothing says nothing about the first.
-        if is_resend && matches!(judgement.effected, Effected::No | Effected::NotBegun) {
+        if is_resend && !matches!(judgement.effected, Effected::Yes | Effected::Unknown) {
             let shown = judgement.answer.result.shown();
             judgement = self
                 .lost(ticket, &format!("sending it again failed. {}", stipule_schema::clipped(&shown, 2000)));
@@ -327,6 +222,9 @@ impl Call {
                 Effected::Unknown,
             )
         };
+        if !self.is_once() {
+            judgement.effected = Effected::Maybe;
+        }
         judgement.answer.verdict.iter_mut().for_each(|verdict| verdict.detail = Some(detail.clone()));
         judgement
     }
@@ -336,17 +234,16 @@ impl Call {
         let verdict = if self.repeat() == Repeat::Safe {
             self.verdict(ticket, Status::Unavailable)
                 .with_problems([Problem::new(format!("{tool} gave no answer: {reason}"))])
+        } else if self.is_once() {
+            let receipt = ticket.receipt(self);
+            let problem =
+                format!("{tool} was sent and may or may not have happened (receipt {receipt}): {reason}");
+            self.verdict(ticket, Status::OutcomeUnknown)
+                .with_problems([Problem::new(problem)])
+                .to_be_resolved(receipt)
         } else {
-            let verdict = self.verdict(ticket, Status::OutcomeUnknown);
-            let receipt = verdict
-                .receipt
-                .as_ref()
-                .filter(|_| self.is_once())
-                .map(|receipt| format!(" (receipt {receipt})"))
-                .unwrap_or_default();
-            verdict.with_problems([Problem::new(format!(
-                "{tool} was sent and may or may not have happened{receipt}: {reason}"
-            ))])
+            let problem = format!("{tool} was sent and may or may not have happened: {reason}");
+            self.verdict(ticket, Status::OutcomeUnknown).with_problems([Problem::new(problem)])
         };
         Judgement::new(Answer::saying(tool, verdict), Effected::Unknown)
     }

@@ -5,18 +5,25 @@
 //! function again. So decisions read like ordinary code, and do no I/O.
 
 pub(crate) mod facts;
+pub(crate) mod format1;
+pub(crate) mod history;
 pub(crate) mod keys;
+pub(crate) mod lease;
 pub(crate) mod limits;
 pub(crate) mod locks;
 pub(crate) mod proposals;
+pub(crate) mod readings;
+mod resolve;
 pub(crate) mod task;
 pub(crate) mod tokens;
 mod txn;
 pub(crate) mod writes;
 
 pub use self::facts::Fact;
+pub use self::lease::{Host, LEASE, Uptime};
 pub use self::proposals::{DecideError, Decided, Proposal};
+pub use self::resolve::ResolveError;
 pub use self::task::Session;
 pub(crate) use self::txn::StartAgain;
 pub use self::txn::{Batch, End, Key, Put, Query, Row, Scan, Snapshot, Txn, Version};
-pub use self::writes::{LEASE, OpenWrite, ResolveError};
+pub use self::writes::OpenWrite;

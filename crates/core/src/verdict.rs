@@ -99,6 +99,11 @@ impl Receipt {
     pub fn new(now: Time, randomness: u128) -> Self {
         Self(format!("r{:08x}{:020x}", now.0 / 1000, randomness >> 48))
     }
+
+    /// What every receipt of the same second starts with.
+    pub(crate) fn time_prefix(&self) -> &str {
+        self.0.get(..9).unwrap_or_default()
+    }
 }
 
 impl fmt::Display for Receipt {

@@ -170,11 +170,16 @@ impl Gateway {
         request: &Request,
         peer: &Peer,
     ) -> (Step, Option<Reply>) {
+        if !permit.delay().is_zero() {
+            Box::pin(sleep(permit.delay())).await;
+        }
         let (gateway, mut request, peer) = (Arc::clone(self), request.clone(), peer.clone());
         self.address(&permit, &mut request);
         let server = permit.plan().server();
-        let (step, original) =
-            permit.see_through(async move { gateway.send(server, &request, Some(&peer)).await }).await;
+        let watched = peer.clone();
+        let gone = async move { watched.gone().await };
+        let work = async move { gateway.send(server, &request, Some(&peer)).await };
+        let (step, original) = permit.see_through_for(gone, work).await;
         (step, original.flatten())
     }
 

@@ -129,6 +129,9 @@ impl Gateway {
     pub(crate) fn start_after(settings: Settings, earlier: Option<&Self>) -> Arc<Self> {
         let Settings { gate, servers: specs, approve_in_client, unnamed_task } = settings;
         let lasting = earlier.map(|earlier| Arc::clone(&earlier.lasting)).unwrap_or_default();
+        for (name, location) in specs.iter().filter_map(|spec| Some((&spec.name, spec.location.as_ref()?))) {
+            gate.set_entry(name, location.entry());
+        }
         let contract = Arc::clone(gate.catalog().contract());
         let known: Vec<_> =
             earlier.iter().flat_map(|earlier| earlier.servers.iter().zip(earlier.server_tools())).collect();

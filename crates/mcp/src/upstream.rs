@@ -3,6 +3,7 @@
 mod callers;
 mod connection;
 mod credential;
+mod entry;
 mod failure;
 mod handshake;
 mod http;

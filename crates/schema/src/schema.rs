@@ -150,4 +150,19 @@ impl Schema {
     pub fn fill_defaults(&self, value: &mut Json<'_>) {
         crate::defaults::fill(&self.graph, &position::root(), value);
     }
+
+    /// Whether any member, at any depth, has a default.
+    pub fn has_defaults(&self) -> bool {
+        self.graph.has_defaults
+    }
+
+    /// Removes each member that has a default, at any depth, unless `keep` holds for its path, its
+    /// value and that default. The path is a JSON Pointer, with `*` for any item.
+    pub fn retain_defaulted(
+        &self,
+        value: &mut Json<'_>,
+        mut keep: impl FnMut(&str, &Json<'_>, &Json<'_>) -> bool,
+    ) {
+        crate::defaults::retain(&self.graph, &position::root(), value, "", &mut keep);
+    }
 }

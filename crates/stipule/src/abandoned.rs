@@ -1,7 +1,10 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use indexmap::IndexSet;
+use indexmap::IndexMap;
 use parking_lot::Mutex;
+use stipule_core::dispatch::Call;
+
+use crate::Time;
 
 const MAX_ABANDONED: usize = 10_000;
 
@@ -9,27 +12,32 @@ const MAX_ABANDONED: usize = 10_000;
 #[derive(Default)]
 pub(crate) struct Abandoned {
     any: AtomicBool,
-    calls: Mutex<IndexSet<String>>,
+    /// Each call's fingerprint, with the end of its tool's window.
+    calls: Mutex<IndexMap<String, Time>>,
 }
 
 impl Abandoned {
-    pub fn remember(&self, fingerprint: String) {
+    pub fn remember(&self, call: &Call, now: Time) {
+        let fingerprint = call.fingerprint();
         let mut calls = self.calls.lock();
         if calls.len() == MAX_ABANDONED {
             calls.drain(..MAX_ABANDONED / 10);
         }
-        calls.insert(fingerprint);
+        calls.insert(fingerprint, now + call.plan.window());
         self.any.store(true, Relaxed);
     }
 
-    /// Whether the call was among them. It no longer is.
-    pub fn forget(&self, fingerprint: impl FnOnce() -> String) -> bool {
-        self.any.load(Relaxed) && {
-            let fingerprint = fingerprint();
-            let mut calls = self.calls.lock();
-            let was_there = calls.shift_remove(&fingerprint);
-            self.any.store(!calls.is_empty(), Relaxed);
-            was_there
+    /// Whether the call was among them, within its window. It no longer is.
+    pub fn forget(&self, call: &Call, now: impl FnOnce() -> Time) -> bool {
+        if !self.any.load(Relaxed) {
+            return false;
         }
+        let (fingerprint, now) = (call.fingerprint(), now());
+        let mut calls = self.calls.lock();
+        let was_there = calls.shift_remove(&fingerprint).is_some_and(|until| now < until);
+        let expired = calls.values().take_while(|until| **until <= now).count();
+        calls.drain(..expired);
+        self.any.store(!calls.is_empty(), Relaxed);
+        was_there
     }
 }

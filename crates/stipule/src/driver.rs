@@ -1,10 +1,12 @@
 //! The one loop between core and the store: read, decide, commit, and again on a conflict.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use stipule_core::state::{Batch, End, Row, Snapshot, Txn, Version};
+use stipule_core::state::{Batch, End, Host, Row, Snapshot, Txn, Uptime, Version};
 
-use crate::{Clock, Entry, Event, Store, StoreError};
+use crate::leases::Leases;
+use crate::{Clock, Entry, Event, Receipt, Store, StoreError};
 
 /// Each round of conflicts lets one contender through, so this is how many may contend for one row.
 const MAX_CONFLICTS: u32 = 2000;
@@ -27,10 +29,27 @@ pub(crate) struct Committed<T> {
     pub written: Snapshot,
 }
 
-impl Store {
-    pub(crate) async fn transact<T>(
+/// All that a decision can consult: the store, the time, and what this process is running.
+#[derive(Clone)]
+pub(crate) struct Driver {
+    pub store: Store,
+    pub clock: Clock,
+    pub leases: Arc<Leases>,
+}
+
+impl Host for Driver {
+    fn uptime(&self) -> Uptime {
+        self.clock.uptime()
+    }
+
+    fn is_running(&self, receipt: &Receipt) -> bool {
+        self.leases.has(receipt)
+    }
+}
+
+impl Driver {
+    pub async fn transact<T>(
         &self,
-        clock: &Clock,
         guess: Guess,
         decide: impl Fn(&mut Txn<'_>) -> T,
     ) -> Result<Committed<T>, StoreError> {
@@ -39,7 +58,7 @@ impl Store {
         let mut snapshot = if let Guess::Unchanged(rows) = guess { rows } else { Snapshot::default() };
         let mut conflicts = 0;
         while conflicts < MAX_CONFLICTS {
-            let mut txn = Txn::new(&snapshot, clock.now());
+            let mut txn = Txn::new(&snapshot, self.clock.now(), self);
             let decision = decide(&mut txn);
             match txn.end() {
                 End::Load(query) if is_all_absent && !query.keys.is_empty() => {
@@ -48,15 +67,15 @@ impl Store {
                 }
                 End::Load(query) => {
                     drop(decision);
-                    snapshot.extend(self.read(query).await?);
+                    snapshot.extend(self.store.read(query).await?);
                     continue;
                 }
                 End::Corrupt(key) => return Err(StoreError::Corrupt(key)),
                 // With nothing to commit, nothing would check the guess.
                 End::Commit(batch) if is_guess && !batch.changes_rows() => {}
-                End::Again(batch) => _ = self.apply(batch).await?,
+                End::Again(batch) => _ = self.store.apply(batch).await?,
                 End::Commit(batch) => {
-                    if let Some(written) = self.apply(batch).await? {
+                    if let Some(written) = self.store.apply(batch).await? {
                         return Ok(Committed { decision, written });
                     }
                 }
@@ -65,14 +84,16 @@ impl Store {
             conflicts += 1;
             if conflicts > CONFLICTS_BEFORE_BACKING_OFF {
                 Box::pin(tokio::time::sleep(Duration::from_millis(
-                    rand::random_range(0..=conflicts.min(20)).into(),
+                    fastrand::u32(0..=conflicts.min(20)).into(),
                 )))
                 .await;
             }
         }
         Err(StoreError::Contended)
     }
+}
 
+impl Store {
     /// Gives the rows that the batch wrote, unless it conflicted.
     async fn apply(&self, batch: Batch) -> Result<Option<Snapshot>, StoreError> {
         if !batch.changes_rows() {

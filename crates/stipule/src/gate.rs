@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
 use foldhash::HashMap;
@@ -8,9 +8,10 @@ use tokio::sync::Notify;
 use tokio_util::task::TaskTracker;
 
 use crate::abandoned::Abandoned;
-use crate::driver::Guess;
+use crate::driver::{Driver, Guess};
+use crate::leases::Leases;
 use crate::provider::Exports;
-use crate::upkeep::Upkeep;
+use crate::turns::Turns;
 use crate::{
     Caller, Catalog, Clock, Contract, DecideError, Decided, Diagnostics, Entry, Event, Format, Lock,
     OpenWrite, Proposal, Receipt, ResolveError, ServerTools, Store, StoreError, Task, TaskId, Time,
@@ -22,18 +23,26 @@ pub struct Gate(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
     pub catalog: ArcSwap<Catalog>,
-    pub store: Store,
-    pub clock: Clock,
-    pub upkeep: Upkeep,
-    pub abandoned: Arc<Abandoned>,
-    /// Wakes the calls that wait their turn, when a write here ends.
-    pub write_ended: Arc<Notify>,
-    /// Writes that are running or being recorded.
-    pub writes: TaskTracker,
+    pub driver: Driver,
+    pub upkeep: OnceLock<()>,
+    pub running: Running,
+    /// Where each server is, by its name.
+    entries: Mutex<HashMap<String, String>>,
     exports: Mutex<HashMap<Format, Arc<Exports>>>,
     lock: Option<Lock>,
     outcomes: Arc<[String]>,
     steered: bool,
+}
+
+/// What a gate knows of the calls in this process. The gate that succeeds it shares this.
+#[derive(Clone, Default)]
+pub(crate) struct Running {
+    pub abandoned: Arc<Abandoned>,
+    pub turns: Arc<Turns>,
+    /// Wakes the calls that wait their turn, when a write here ends.
+    pub write_ended: Arc<Notify>,
+    /// Writes that are running or being recorded.
+    pub writes: TaskTracker,
 }
 
 /// The settings of a [`Gate`].
@@ -80,18 +89,14 @@ impl GateBuilder {
 
     /// A gate with no tools, until they are [`define`](Gate::define)d.
     pub fn build(self) -> Gate {
-        let inherited = |Gate(earlier)| {
-            (Arc::clone(&earlier.abandoned), Arc::clone(&earlier.write_ended), earlier.writes.clone())
-        };
-        let (abandoned, write_ended, writes) = self.earlier.map(inherited).unwrap_or_default();
+        let inherited = |Gate(earlier)| (earlier.running.clone(), Arc::clone(&earlier.driver.leases));
+        let (running, leases): (Running, Arc<Leases>) = self.earlier.map(inherited).unwrap_or_default();
         Gate(Arc::new(Shared {
             catalog: ArcSwap::from_pointee(Catalog::empty(self.contract)),
-            store: self.store,
-            clock: self.clock,
-            upkeep: Upkeep::default(),
-            abandoned,
-            write_ended,
-            writes,
+            driver: Driver { store: self.store, clock: self.clock, leases },
+            upkeep: OnceLock::new(),
+            running,
+            entries: Mutex::default(),
             exports: Mutex::default(),
             lock: self.lock,
             outcomes: self.outcomes.into(),
@@ -114,6 +119,13 @@ impl Gate {
         }
     }
 
+    /// Says where a server is, before its tools are [`define`](Self::define)d: any text that changes with
+    /// its address or credentials. Only a digest is stored. Facts count only for the entry that gave them,
+    /// and a write that went to another entry is not called done.
+    pub fn set_entry(&self, server: &str, entry: String) {
+        self.0.entries.lock().insert(server.to_owned(), entry);
+    }
+
     /// Sets the tools. If the contract does not fit them, the tools concerned refuse every call.
     /// Running calls settle under the tools that they began with.
     pub fn define(&self, servers: &[ServerTools]) -> Result<(), Diagnostics> {
@@ -122,6 +134,8 @@ impl Gate {
             Some(lock) => Catalog::compile_locked(Arc::clone(before.contract()), lock, servers),
             None => Catalog::compile(Arc::clone(before.contract()), servers),
         };
+        let entries = self.0.entries.lock().clone();
+        let catalog = catalog.with_entries(|server| entries.get(server).map(String::as_str));
         let news = catalog.drift().iter().filter(|drift| !before.drift().contains(drift)).cloned();
         self.note(
             news.map(|drift| Entry {
@@ -148,12 +162,12 @@ impl Gate {
 
     /// Where its state is.
     pub fn store(&self) -> &Store {
-        &self.0.store
+        &self.0.driver.store
     }
 
     /// The time by its clock.
     pub fn now(&self) -> Time {
-        self.0.clock.now()
+        self.0.driver.clock.now()
     }
 
     /// One caller's task. It costs nothing until it is used, and any handle with the same ids is the same task.
@@ -211,22 +225,22 @@ impl Gate {
     /// Adds entries to the journal, stamped with the time.
     pub fn note(&self, mut entries: Vec<Entry>) {
         entries.iter_mut().for_each(|entry| entry.at = self.now());
-        self.0.store.note(entries);
+        self.0.driver.store.note(entries);
     }
 
     /// Waits until no write is running.
     pub async fn drain(&self) {
-        self.0.writes.close();
-        self.0.writes.wait().await;
+        self.0.running.writes.close();
+        self.0.running.writes.wait().await;
     }
 
     /// Writes out the counts, and waits until the journal has everything so far.
     pub async fn flush(&self) {
         self.journal_counts(&self.catalog());
-        self.0.store.flush().await;
+        self.0.driver.store.flush().await;
     }
 
     pub(crate) async fn transact<T>(&self, decide: impl Fn(&mut Txn<'_>) -> T) -> Result<T, StoreError> {
-        self.0.store.transact(&self.0.clock, Guess::Nothing, decide).await.map(|committed| committed.decision)
+        self.0.driver.transact(Guess::Nothing, decide).await.map(|committed| committed.decision)
     }
 }

@@ -99,11 +99,13 @@ mod driver;
 mod functions;
 mod gate;
 mod gates;
+mod leases;
 mod permit;
 mod provider;
 mod run;
 mod store;
 mod task;
+mod turns;
 mod upkeep;
 pub mod view;
 

@@ -5,7 +5,6 @@ mod timing;
 use std::sync::Arc;
 use std::time::Duration;
 
-use stipule_core::contract::file::Repeat;
 use stipule_json::Raw;
 
 use crate::run::Run;
@@ -58,9 +57,10 @@ impl Permit {
         self.run.as_ref().is_some_and(|run| run.is_inquiry())
     }
 
-    /// Whether it should be seen through to its answer even if the caller leaves.
+    /// Whether it should be seen through to its answer even if the caller leaves: it is a write that
+    /// runs once, or one that changes facts.
     pub fn must_finish(&self) -> bool {
-        self.run.as_ref().is_some_and(|run| run.call.is_once())
+        self.run.as_ref().is_some_and(|run| run.must_finish())
     }
 
     /// Says how the run ended.
@@ -82,9 +82,7 @@ impl Permit {
 
     /// Notes that the caller has left unanswered while the call goes on, so that its retry is warned first.
     pub fn abandon(&self) {
-        if let Some(run) = self.run.as_ref().filter(|run| run.call.repeat() == Repeat::Allow) {
-            run.gate.0.abandoned.remember(run.call.fingerprint());
-        }
+        self.run.iter().for_each(|run| run.warn_its_twin());
     }
 
     pub(crate) fn settle_later(&mut self, outcome: Outcome) {

@@ -1,25 +1,20 @@
 //! One call on its way through the store, from its admission to its answer.
 
 mod dispatch;
+mod record;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use stipule_core::contract::file::Repeat;
 use stipule_core::dispatch::{Admission, Call, Decision, Force, Inquiry, Ticket};
 use stipule_core::settle::Judgement;
-use stipule_core::state::{LEASE, OpenWrite, Snapshot, Txn};
+use stipule_core::state::{LEASE, Snapshot};
 use stipule_json::Raw;
-use tokio::time::{sleep, timeout};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use crate::driver::Guess;
-use crate::upkeep::Lease;
+use crate::leases::Lease;
 use crate::{Answer, Gate, Outcome, Permit, Request, Step, Verdict};
-
-/// How long an answer is held back while the store refuses to record it.
-const RECORDING_PATIENCE: Duration = Duration::from_secs(8);
-
-const RECORDING_RETRY: Duration = Duration::from_millis(500);
 
 /// How many unknown writes one call may look into.
 const MAX_INQUIRIES: u32 = 8;
@@ -59,9 +54,11 @@ impl Run {
 
     /// Gives leave to run it, unless getting that took so long that its lease is nearly over.
     fn issue(mut self: Box<Self>, ticket: Ticket) -> Step {
-        let lease = ticket.lease().map(|(receipt, fence, until)| (self.gate.hold(receipt, fence), until));
-        let is_late = lease.as_ref().is_some_and(|(_, until)| *until - self.gate.now() < LEASE / 4);
-        self.lease = lease.map(|(lease, _)| (lease, self.gate.0.writes.token()));
+        let shared = &self.gate.0;
+        let hold = ticket.hold();
+        let age = hold.as_ref().and_then(|hold| shared.driver.clock.uptime().since(hold.since?));
+        let is_late = age.is_some_and(|age| age > LEASE * 3 / 4);
+        self.lease = hold.map(|hold| (shared.driver.lease(hold), shared.running.writes.token()));
         self.ticket = ticket;
         if is_late {
             // Others may already count it as unknown, and settle it as not done.
@@ -85,31 +82,58 @@ impl Run {
         self.lease.is_some()
     }
 
+    pub fn must_finish(&self) -> bool {
+        self.call.is_once() || self.ticket.must_finish()
+    }
+
+    /// Whether getting no answer would lead to another attempt.
+    pub fn would_retry(&self) -> bool {
+        self.call.retry_delay(&self.judge(Outcome::Lost(String::new())), self.retried).is_some()
+    }
+
     pub async fn give_up(&mut self, reason: String) -> Answer {
         let judgement = self.judge(Outcome::Lost(reason));
+        self.ticket.abandon();
         self.lease = None;
         // If this fails, the lease lapses, to the same effect.
         let _ = self.store(&judgement).await;
         judgement.answer
     }
 
+    /// Notes that the caller has left, while the write goes on to its answer.
+    pub fn leave(&mut self) {
+        self.ticket.abandon();
+        self.lease.iter().for_each(|(lease, _)| lease.abandon());
+        self.warn_its_twin();
+    }
+
+    /// Has the next identical call warned, if nothing in the store would stop it.
+    pub fn warn_its_twin(&self) {
+        let plan = &self.call.plan;
+        if self.call.repeat() == Repeat::Allow || (self.call.is_once() && !plan.looks_for_repeats()) {
+            self.gate.0.running.abandoned.remember(&self.call, self.gate.now());
+        }
+    }
+
     fn judge(&self, outcome: Outcome) -> Judgement {
         self.call.judge(&self.ticket, outcome, self.gate.now())
     }
 
-    fn answer(self: Box<Self>, answer: Answer) -> Step {
-        self.gate.record(&self.call.session, self.recording, None);
+    fn answer(&mut self, answer: Answer) -> Step {
+        self.gate.record(&self.call.session, self.recording.take(), None);
         Step::Answer(answer)
     }
 
-    pub fn refuse(self: Box<Self>, verdict: Verdict) -> Step {
+    pub fn refuse(&mut self, verdict: Verdict) -> Step {
         let (answer, entry) = self.call.refuse(verdict);
         self.gate.note(vec![entry]);
         self.answer(answer)
     }
 
     pub fn warning_of_abandoned_twin(&self) -> Option<Verdict> {
-        self.gate.0.abandoned.forget(|| self.call.fingerprint()).then(Verdict::twin_was_abandoned)
+        let abandoned = &self.gate.0.running.abandoned;
+        (!self.call.is_once() && abandoned.forget(&self.call, || self.gate.now()))
+            .then(Verdict::twin_was_abandoned)
     }
 
     /// Gives a permit for the read that may settle the write in this call's way.
@@ -137,18 +161,6 @@ impl Run {
         self.answer(refusal)
     }
 
-    /// A commit that failed may still have been stored. This write was never sent, so it must not become unknown.
-    fn withdraw_doubtful_claim(&self) {
-        if self.call.may_open_write() {
-            let (gate, receipt) = (self.gate.clone(), self.call.receipt());
-            tokio::spawn(timeout(6 * LEASE, async move {
-                while gate.transact(|txn| OpenWrite::withdraw(txn, &receipt)).await.is_err() {
-                    sleep(2 * RECORDING_RETRY).await;
-                }
-            }));
-        }
-    }
-
     pub fn finish(mut self: Box<Self>, outcome: Outcome) -> impl Future<Output = Step> + Send {
         let result = if let (Outcome::Answered(result), Some(_)) = (&outcome, &self.recording) {
             Some(Raw::from(&result.0))
@@ -159,8 +171,9 @@ impl Run {
         async move {
             if let Some(delay) = self.call.retry_delay(&judgement, self.retried) {
                 self.retried += 1;
+                self.ticket.has_lost_attempt |= judgement.is_unknown();
                 // Spread out, so that callers that failed together do not come back together.
-                return Step::Run(Permit::new(self, delay.mul_f64(rand::random_range(1.0..1.25))));
+                return Step::Run(Permit::new(self, delay.mul_f64(1.0 + fastrand::f64() / 4.0)));
             }
             if let Some((stopped, inquiry, refusal)) = self.on_behalf_of.take() {
                 return stopped.resume(inquiry, judgement.answer, refusal).await;
@@ -169,19 +182,15 @@ impl Run {
             if judgement.is_only_counted(&self.call) {
                 self.call.plan.count_success();
             }
-            if !self.call.may_open_write() && self.store(&judgement).await.is_ok() {
-                return Step::Answer(judgement.answer);
+            if judgement.is_unknown() && self.call.is_once() {
+                self.warn_its_twin();
             }
-            // What happened is known, so the caller is told even if the store is down. The claim stays held until it is back.
-            let answer = judgement.answer.clone();
-            let patience = if self.call.may_open_write() { RECORDING_PATIENCE } else { Duration::ZERO };
-            let correction = timeout(patience, tokio::spawn(self.record_until_stored(judgement))).await;
-            Step::Answer(correction.ok().and_then(Result::ok).flatten().unwrap_or(answer))
+            Step::Answer(self.record(judgement).await)
         }
     }
 
     fn resume(
-        self: Box<Self>,
+        mut self: Box<Self>,
         inquiry: Box<Inquiry>,
         finding: Answer,
         refusal: Answer,
@@ -192,39 +201,5 @@ impl Run {
                 _ => self.answer(refusal),
             }
         })
-    }
-
-    async fn record_until_stored(mut self: Box<Self>, judgement: Judgement) -> Option<Answer> {
-        let mut tries_left = if self.ticket.lease().is_some() { usize::MAX } else { 20 };
-        loop {
-            match self.store(&judgement).await {
-                Ok(correction) => return correction,
-                Err(error) if tries_left == 0 => {
-                    tracing::warn!("the result of `{}` was not recorded: {error}", self.call.plan.name());
-                    return None;
-                }
-                Err(_) => tries_left -= 1,
-            }
-            sleep(RECORDING_RETRY).await;
-        }
-    }
-
-    /// Records the run, and gives the answer that replaces its own, if there is one.
-    async fn store(&mut self, judgement: &Judgement) -> Result<Option<Answer>, crate::StoreError> {
-        let Call { session, catalog, .. } = &self.call;
-        let record = |txn: &mut Txn<'_>| {
-            judgement.record(txn, &self.call, &self.ticket);
-            judgement.correction(txn, &self.call, &self.ticket)
-        };
-        let (shared, guess) = (&self.gate.0, self.claimed.take().map_or(Guess::Nothing, Guess::Unchanged));
-        let correction = shared.store.transact(&shared.clock, guess, record).await?.decision;
-        if self.ticket.lease().is_some() {
-            self.gate.0.write_ended.notify_waiters();
-        }
-        if judgement.establishes() {
-            // Noticed now, an outcome stays done when its facts go stale.
-            let _ = Box::pin(self.gate.transact(|txn| session.current_outcome(txn, catalog))).await;
-        }
-        Ok(correction)
     }
 }

@@ -206,6 +206,19 @@ impl Store {
         }
     }
 
+    /// Runs `work` where no stalled call can hold it up, if another process may depend on it.
+    pub(crate) fn run_apart(
+        &self,
+        name: &'static str,
+        work: impl Future<Output = ()> + Send + 'static,
+    ) -> Result<(), StoreError> {
+        match &self.0.backend {
+            Backend::Memory(_) => _ = tokio::spawn(work),
+            _ => thread::Thread::without_sockets(name)?.run(work)?,
+        }
+        Ok(())
+    }
+
     fn is_in_use(&self) -> bool {
         match &self.0.backend {
             Backend::Sqlite(sqlite) => sqlite.is_in_use(),

@@ -92,7 +92,7 @@ impl Task {
             }
         };
         gate.note(std::mem::take(&mut call.notes));
-        let run = Run::new(gate.clone(), call, recording);
+        let mut run = Run::new(gate.clone(), call, recording);
         Ok(match run.warning_of_abandoned_twin().filter(|_| force == Force::Contract) {
             Some(verdict) => run.refuse(verdict),
             None => run.dispatch(force).await,
@@ -104,7 +104,8 @@ impl Task {
         self.gate.note(vec![entry.with_verdict(&unknown.verdict())]);
     }
 
-    /// Gives the task its outcomes, in order. Other handles heed them only if they are [`steered`](Self::steered).
+    /// Gives the task its outcomes, in order. Any handle heeds them for a write that has a contract, and a
+    /// [`steered`](Self::steered) one for every call.
     pub async fn set_outcomes(&mut self, outcomes: &[String]) -> Result<(), SteerError> {
         self.gate.catalog().contract().check_outcomes(outcomes)?;
         *self = self.steered();
@@ -151,7 +152,8 @@ impl Task {
 
     /// What has been established and still holds, each with its receipt.
     pub async fn claims(&self) -> Result<Vec<Fact>, StoreError> {
-        self.gate.transact(|txn| self.session.claims(txn)).await
+        let catalog = self.gate.catalog();
+        self.gate.transact(|txn| self.session.claims(txn, &catalog)).await
     }
 }
 

@@ -6,6 +6,7 @@ mod inert;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
+use stipule_core::state::Txn;
 
 pub use self::inert::{Inert, inert, inert_lines};
 use crate::{
@@ -164,9 +165,12 @@ pub struct Pending {
 impl Gate {
     /// What waits for a person.
     pub async fn pending(&self) -> Result<Pending, StoreError> {
-        let (proposals, writes, now) = (self.proposals().await?, self.open_writes().await?, self.now());
-        let (unknown, running): (Vec<_>, _) =
-            writes.into_iter().filter(OpenWrite::needs_resolving).partition(|write| write.is_unknown(now));
+        let proposals = self.proposals().await?;
+        let split = |txn: &mut Txn<'_>| -> (Vec<_>, Vec<_>) {
+            let writes = OpenWrite::all(txn).into_iter().filter(OpenWrite::needs_resolving);
+            writes.partition(|write| write.is_overdue(txn))
+        };
+        let (unknown, running) = self.transact(split).await?;
         let items = |writes: Vec<OpenWrite>| writes.into_iter().map(Item::from).collect();
         Ok(Pending {
             proposals: proposals.into_iter().map(Item::from).collect(),

@@ -38,7 +38,10 @@ impl Agent {
     }
 
     fn begin(&mut self, tool: &str, arguments: Value) -> u64 {
-        self.0.begin("tools/call", json!({"name": tool, "arguments": arguments, "_meta": {"stipule/task": self.1}}))
+        self.0.begin(
+            "tools/call",
+            json!({"name": tool, "arguments": arguments, "_meta": {"stipule/task": self.1}}),
+        )
     }
 
     fn call(&mut self, tool: &str, arguments: Value) -> Value {
@@ -56,7 +59,10 @@ impl Agent {
 
     fn assert_stale(&mut self) {
         let refused = self.refund(90);
-        assert!(status(&refused) == "FAILED_PRECONDITION" && text(&refused).contains("out of date"), "{refused}");
+        assert!(
+            status(&refused) == "FAILED_PRECONDITION" && text(&refused).contains("out of date"),
+            "{refused}"
+        );
     }
 }
 
@@ -183,7 +189,8 @@ fn a_failed_read_ends_a_fact_that_a_list_gave() {
 #[test]
 fn an_approval_covers_only_the_evidence_that_the_person_saw() {
     let sandbox = sandbox();
-    let approve = |proposed: &Value| sandbox.run(&["approve", verdict(proposed)["proposal"].as_str().unwrap()]).code;
+    let approve =
+        |proposed: &Value| sandbox.run(&["approve", verdict(proposed)["proposal"].as_str().unwrap()]).code;
     let mut agents = ["one", "two"].map(|task| Agent(sandbox.client(LEGACY), task));
     let proposals = agents.each_mut().map(|agent| {
         agent.read(300);
@@ -199,7 +206,10 @@ fn an_approval_covers_only_the_evidence_that_the_person_saw() {
         two.read(total);
         let proposed = two.refund(120);
         assert_eq!((status(&proposed), refunds(&sandbox)), ("APPROVAL_REQUIRED", 1));
-        assert_eq!(sandbox.run(&["pending", "--json"]).json()["proposals"][0]["evidence"][0]["value"]["total"], total);
+        assert_eq!(
+            sandbox.run(&["pending", "--json"]).json()["proposals"][0]["evidence"][0]["value"]["total"],
+            total
+        );
         approve(&proposed);
     }
     two.call("get_order", json!({"id": "O1", "reply": reply(&json!({"total": 200, "viewed": "just now"}))}));

@@ -15,7 +15,8 @@ fn deploy(sandbox: &Sandbox, tool: &str, arguments: Value, rules: &str) -> Clien
     let tools = json!([{"name": tool, "inputSchema": {"type": "object", "properties": properties}}]);
     sandbox.write("tools.json", &tools.to_string());
     let server = sandbox.server(&["--tools", "@tools.json"]);
-    sandbox.write("stipule.yaml", &format!("version: 1\nservers: {{a: {server}}}\ntools: {{{tool}: {rules}}}"));
+    sandbox
+        .write("stipule.yaml", &format!("version: 1\nservers: {{a: {server}}}\ntools: {{{tool}: {rules}}}"));
     sandbox.client(LEGACY)
 }
 
@@ -57,7 +58,11 @@ fn an_error_that_no_rule_names_may_have_come_after_the_work() {
 
 #[test]
 fn one_approval_pays_once_whatever_the_server_answers() {
-    for rules in ["{effect: irreversible}", "{effect: write, approve: true}", "{effect: write, approve: true, key: args.to}"] {
+    for rules in [
+        "{effect: irreversible}",
+        "{effect: write, approve: true}",
+        "{effect: write, approve: true, key: args.to}",
+    ] {
         let sandbox = Sandbox::new();
         let mut client = deploy_send(&sandbox, rules);
         let arguments = json!({"to": "a", "fail": INVALID_PARAMS});
@@ -95,7 +100,12 @@ fn changes() -> Vec<Change> {
         change("send", with_priority, "{effect: write}", json!({"to": "a", "priority": "normal"})),
         change("send", json!({"to": {}}), "{effect: write, key: args.to}", json!({"to": "a"})),
         change("mail", json!({"to": {}}), "{effect: write, was: {name: send}}", json!({"to": "a"})),
-        change("send", json!({"who": {}}), "{effect: write, args: {who: {was: {name: to}}}}", json!({"who": "a"})),
+        change(
+            "send",
+            json!({"who": {}}),
+            "{effect: write, args: {who: {was: {name: to}}}}",
+            json!({"who": "a"}),
+        ),
         change("send", json!({"who": {}}), "{effect: write}", json!({"who": "a"})),
     ]
 }
@@ -106,8 +116,18 @@ fn no_change_lets_an_unknown_write_through() {
     let only_while_unknown = [
         change("mail", json!({"to": {}}), "{effect: write}", json!({"to": "a"})),
         change("send", json!({"to": {}}), "{effect: write, repeat: allow}", json!({"to": "a"})),
-        change("send", json!({"to": {}}), "{effect: write, key: args.to}", json!({"to": "a", "body": "reworded"})),
-        change("send", json!({"to": {}, "account": {}}), "{effect: write}", json!({"to": "a", "account": "main"})),
+        change(
+            "send",
+            json!({"to": {}}),
+            "{effect: write, key: args.to}",
+            json!({"to": "a", "body": "reworded"}),
+        ),
+        change(
+            "send",
+            json!({"to": {}, "account": {}}),
+            "{effect: write}",
+            json!({"to": "a", "account": "main"}),
+        ),
     ];
     let sandbox = Sandbox::new();
     deploy_send(&sandbox, "{effect: write}").call("send", json!({"to": "a", "fail": INTERNAL_ERROR}));
@@ -117,7 +137,10 @@ fn no_change_lets_an_unknown_write_through() {
         let retry = client.call(tool, call.clone());
         assert_eq!((status(&retry), sandbox.effects().len()), ("OUTCOME_UNKNOWN", 1), "{rules} {call}");
     }
-    assert_eq!(status(&deploy_send(&sandbox, "{effect: write, key: args.to}").call("send", json!({"to": "b"}))), "OK");
+    assert_eq!(
+        status(&deploy_send(&sandbox, "{effect: write, key: args.to}").call("send", json!({"to": "b"}))),
+        "OK"
+    );
 }
 
 #[test]
@@ -130,7 +153,8 @@ fn no_change_makes_a_finished_write_run_again() {
             assert_eq!(status(&retry), "ALREADY_DONE", "{rules} {call}");
         }
         // Nothing says that this is the same tool, so it is not called done either.
-        let renamed = deploy(&sandbox, "mail", json!({"to": {}}), "{effect: write}").call("mail", json!({"to": "a"}));
+        let renamed =
+            deploy(&sandbox, "mail", json!({"to": {}}), "{effect: write}").call("mail", json!({"to": "a"}));
         assert_eq!((status(&renamed), sandbox.effects().len()), ("OUTCOME_UNKNOWN", 1));
     }
 }
@@ -138,7 +162,9 @@ fn no_change_makes_a_finished_write_run_again() {
 #[test]
 fn a_finished_call_that_relied_on_another_default_is_another_call() {
     let sandbox = Sandbox::new();
-    let defaulting = |mode: &str| deploy(&sandbox, "send", json!({"to": {}, "mode": {"default": mode}}), "{effect: write}");
+    let defaulting = |mode: &str| {
+        deploy(&sandbox, "send", json!({"to": {}, "mode": {"default": mode}}), "{effect: write}")
+    };
     assert_eq!(status(&defaulting("draft").call("send", json!({"to": "a"}))), "OK");
     let mut client = defaulting("live");
     assert_eq!(status(&client.call("send", json!({"to": "a", "mode": "draft"}))), "ALREADY_DONE");
@@ -151,7 +177,8 @@ fn a_call_is_the_same_whichever_attempt_has_a_key() {
     let sandbox = Sandbox::new();
     let mut client = deploy_send(&sandbox, "{effect: write}");
     let mut send = |arguments: &Value, key: Value| {
-        status(&client.call_with("send", arguments.clone(), json!({"stipule/idempotency-key": key}))).to_owned()
+        status(&client.call_with("send", arguments.clone(), json!({"stipule/idempotency-key": key})))
+            .to_owned()
     };
     for (arguments, first_key, second_key, expected) in [
         (json!({"to": "a", "fail": INTERNAL_ERROR}), Value::Null, json!("1"), "OUTCOME_UNKNOWN"),
@@ -176,7 +203,8 @@ fn a_write_that_was_unknown_or_abandoned_is_done_in_every_task() {
     assert_eq!(status(&in_task(&mut client, "two", &lost)), "ALREADY_DONE");
 
     let slow = json!({"to": "b", "sleep": 1000});
-    let id = client.begin("tools/call", json!({"name": "send", "arguments": slow, "_meta": {"stipule/task": "one"}}));
+    let id = client
+        .begin("tools/call", json!({"name": "send", "arguments": slow, "_meta": {"stipule/task": "one"}}));
     eventually("it arrives", || sandbox.effects().len() == 2);
     client.cancel(id);
     eventually("it ends", || sandbox.run(&["log", "--event", "wrote"]).out.contains("send"));
@@ -189,7 +217,10 @@ fn a_write_to_another_workspace_is_not_called_done() {
     let mut sandbox = Sandbox::new();
     let mut server = sandbox.server(&[]);
     server["env"] = json!({"WORKSPACE": "${WORKSPACE}"});
-    sandbox.write("stipule.yaml", &format!("version: 1\nservers: {{a: {server}}}\ntools: {{act: {{effect: write}}}}"));
+    sandbox.write(
+        "stipule.yaml",
+        &format!("version: 1\nservers: {{a: {server}}}\ntools: {{act: {{effect: write}}}}"),
+    );
     let arguments = json!({"note": "first result"});
     let mut call_in = |workspace: &str, arguments: &Value| {
         sandbox.env = vec![("WORKSPACE".to_owned(), workspace.to_owned())];
@@ -199,7 +230,10 @@ fn a_write_to_another_workspace_is_not_called_done() {
     let second = call_in("two", &arguments);
     assert!(status(&second) == "OUTCOME_UNKNOWN" && !text(&second).contains("first result"), "{second}");
     assert_eq!(status(&call_in("two", &repeating(&arguments, &second))), "OK");
-    assert_eq!(["one", "two"].map(|workspace| status(&call_in(workspace, &arguments)).to_owned()), ["ALREADY_DONE"; 2]);
+    assert_eq!(
+        ["one", "two"].map(|workspace| status(&call_in(workspace, &arguments)).to_owned()),
+        ["ALREADY_DONE"; 2]
+    );
     assert_eq!(sandbox.effects().len(), 2);
 }
 
@@ -214,7 +248,10 @@ fn reconcile_runs_only_against_the_server_and_the_rules_that_got_the_write() {
 
     let with_key = json!({"to": "b", "fail": INTERNAL_ERROR});
     client.call("send", with_key.clone());
-    sandbox.write("stipule.yaml", &sandbox.read("stipule.yaml").replace(r#""--tools""#, r#""--modern","--tools""#));
+    sandbox.write(
+        "stipule.yaml",
+        &sandbox.read("stipule.yaml").replace(r#""--tools""#, r#""--modern","--tools""#),
+    );
     assert_eq!(status(&sandbox.client(LEGACY).call("send", with_key)), "OUTCOME_UNKNOWN");
     assert_eq!(sandbox.effects().len(), 2);
 }
@@ -231,7 +268,10 @@ fn a_repeat_is_told_which_writes_have_run_since() {
     client.call("reset", json!({}));
     let repeat = client.call("set_autopay", json!({"on": true}));
     assert_eq!(status(&repeat), "ALREADY_DONE");
-    assert!(text(&repeat).contains("reset and set_autopay have run since, and may have undone it"), "{repeat}");
+    assert!(
+        text(&repeat).contains("reset and set_autopay have run since, and may have undone it"),
+        "{repeat}"
+    );
     assert!(!text(&repeat).contains("Its result was"), "{repeat}");
 }
 
@@ -258,7 +298,10 @@ fn a_refusal_names_the_command_that_lifts_it() {
     let proposal = verdict(&proposed)["proposal"].as_str().unwrap();
     assert!(text(&proposed).contains(&format!("`stipule approve {proposal}`")), "{proposed}");
     for unknown in [(); 2].map(|()| client.call("send", json!({"to": "a", "fail": INTERNAL_ERROR}))) {
-        assert!(text(&unknown).contains(&format!("`stipule resolve {} done`", receipt(&unknown))), "{unknown}");
+        assert!(
+            text(&unknown).contains(&format!("`stipule resolve {} done`", receipt(&unknown))),
+            "{unknown}"
+        );
     }
 }
 
@@ -280,7 +323,10 @@ fn the_answer_to_a_tools_question_is_not_a_new_call() {
     let sandbox = Sandbox::with_contract(&["--modern"], "tools: {act: {effect: write, rate: 1/h}}");
     let mut client = sandbox.silent_client(MODERN, &[] as &[&str]).answering(json!({"action": "accept"}));
     assert_eq!(status(&client.call("act", json!({"ask": "elicitation/create", "tag": "Sure?"}))), "OK");
-    assert_eq!(status(&client.call("act", json!({"ask": "elicitation/create", "tag": "Again?"}))), "RATE_LIMITED");
+    assert_eq!(
+        status(&client.call("act", json!({"ask": "elicitation/create", "tag": "Again?"}))),
+        "RATE_LIMITED"
+    );
     assert_eq!(sandbox.effects().len(), 1);
 }
 
@@ -292,7 +338,8 @@ access:
 tools:
   purge: {effect: write, allow: caller.id == "alice", changes: {doc: args.id}}
   edit: {effect: write, changes: {doc: args.id}, establishes: {doc: {key: args.id}}}"#;
-    let sandbox = Sandbox::with_contract(&["--tools", &crate::support::open_tools(&["purge", "edit"])], rules);
+    let sandbox =
+        Sandbox::with_contract(&["--tools", &crate::support::open_tools(&["purge", "edit"])], rules);
     ["alice", "bob"].iter().for_each(|name| sandbox.write(name, &name.repeat(8)));
     let gateway = sandbox.serve();
     let as_caller = |name: &str| Client::on_http(&gateway, MODERN).bearing(&name.repeat(8));

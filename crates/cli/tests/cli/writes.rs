@@ -124,7 +124,7 @@ fn a_programs_key_replays_the_result_even_with_no_contract() {
 }
 
 #[test]
-fn only_a_rejection_frees_a_write_that_failed_at_the_protocol() {
+fn a_catch_all_rule_names_any_error_but_an_internal_one() {
     let sandbox = sandbox();
     let mut client = sandbox.client(LEGACY);
     for (arguments, expected) in
@@ -232,12 +232,12 @@ fn without_the_store_a_write_is_refused_unsent_and_the_rest_go_on() {
     client.begin_call("send", json!({}));
     assert_eq!(status(&client.call("plain", json!({}))), "PASSED");
     assert_eq!((status(&client.response()["result"]), locked.effects().len()), ("UNAVAILABLE", 1));
-    holder.execute_batch("COMMIT; PRAGMA user_version = 1").unwrap();
+    holder.execute_batch("COMMIT").unwrap();
     assert_eq!(status(&client.call("send", json!({}))), "OK");
 
-    holder.execute_batch("PRAGMA user_version = 2").unwrap();
+    holder.execute_batch("PRAGMA user_version = 3").unwrap();
     let newer = locked.run(&["run"]);
-    assert!(newer.code == 2 && newer.err.contains("format 2"), "{}", newer.err);
+    assert!(newer.code == 2 && newer.err.contains("format 3"), "{}", newer.err);
     #[cfg(unix)]
     assert_eq!(std::os::unix::fs::MetadataExt::mode(&file.metadata().unwrap()) & 0o777, 0o600);
 }

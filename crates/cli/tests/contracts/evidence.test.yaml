@@ -56,7 +56,7 @@ tests:
       - wait: 25h
       - {call: merge, args: {items: [{id: 1}]}, expect: FAILED_PRECONDITION}
 
-  - name: a write's own fact is live, and a write that failed changes nothing
+  - name: a write's own fact is live, and a write that failed with a named error changes nothing
     steps:
       - *read_one
       - {call: put, args: {id: 1, value: a}, error: full, expect: TOOL_ERROR}

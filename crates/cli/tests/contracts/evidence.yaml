@@ -23,6 +23,8 @@ tools:
     requires: {doc: args.id}
     checks:
       - {that: 'doc == null || !doc.locked', else: 'Document {args.id} is locked.', field: id}
+    result:
+      errors: [{when: 'text == "full"', status: TOOL_ERROR}]
     changes: {doc: args.id}
     establishes:
       doc: {key: args.id, value: '{"locked": false}', when: has(args.value) && args.value == "keep"}

@@ -14,7 +14,7 @@ tests:
       - {call: send, args: {repeat_of: guessed}, expect: {status: INVALID_ARGUMENT, field: repeat_of}}
       - {call: send}
       - {call: send, args: {repeat_of: guessed}, expect: ALREADY_DONE}
-      - {call: send, repeat: true, error: busy, expect: TOOL_ERROR}
+      - {call: send, repeat: true, error: busy, expect: UNAVAILABLE}
       - {call: send, repeat: true, expect: {sent: {}}}
       - {call: send, repeat: true, expect: ALREADY_DONE}
 
@@ -106,10 +106,42 @@ tests:
       - {call: pay, args: {amount: 30}}
       - {call: pay, args: {amount: 180}, expect: {status: FAILED_PRECONDITION, text: budget}}
 
-  - name: a repeat of an open call from another task finds it done
+  - name: an unnamed error blocks only the same call, in any task of its caller, and only for the window
+    steps:
+      - {call: put, args: {id: 1}, error: oops, expect: TOOL_ERROR}
+      - {call: put, args: {id: 1}, task: other, expect: {status: OUTCOME_UNKNOWN, text: may have acted}}
+      - {call: put, args: {id: 1, value: b}}
+      - {call: put, args: {id: 1}, caller: {id: other}}
+      - {call: put, args: {id: 1}, expect: OUTCOME_UNKNOWN}
+      - wait: 61m
+      - {call: put, args: {id: 1}, error: oops, expect: TOOL_ERROR}
+      - {call: put, args: {id: 1}, expect: OUTCOME_UNKNOWN}
+      - resolve: not-done
+      - {call: put, args: {id: 1}, error: oops, expect: TOOL_ERROR}
+      - {call: put, args: {id: 1}, expect: OUTCOME_UNKNOWN}
+      - {call: put, args: {id: 1}, repeat: true}
+      - {call: put, args: {id: 1}, task: other}
+
+  - name: a call is found among those of many tasks
+    steps:
+      - {call: send, task: t0}
+      - {call: send, task: t1}
+      - {call: send, task: t2}
+      - {call: send, task: t3}
+      - {call: send, task: t4}
+      - {call: send, task: t5}
+      - {call: send, task: t6}
+      - {call: send, task: t7}
+      - {call: send, task: t8}
+      - {call: send, task: t9}
+      - {call: send, task: t0, expect: ALREADY_DONE}
+      - {call: send, task: t9, expect: ALREADY_DONE}
+
+  - name: a write that was unknown is done in every task
     steps:
       - {call: send, args: {to: a}, lost: true, expect: OUTCOME_UNKNOWN}
       - {call: send, args: {to: a}, task: other, expect: OUTCOME_UNKNOWN}
       - resolve: done
       - {call: send, args: {to: a}, task: other, expect: ALREADY_DONE}
-      - {call: send, args: {to: a}, task: third}
+      - {call: send, args: {to: a}, task: third, expect: ALREADY_DONE}
+      - {call: send, args: {to: a}, task: third, repeat: true}

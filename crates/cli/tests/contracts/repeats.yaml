@@ -3,7 +3,10 @@ servers:
   store: {definitions: tools.json}
 tools:
   get: {effect: read, establishes: {doc: {key: args.id}}}
-  send: {effect: write}
+  send:
+    effect: write
+    result:
+      errors: [{when: 'text == "busy"', status: UNAVAILABLE}]
   put: {effect: write, changes: {doc: args.id}}
   merge:
     effect: write

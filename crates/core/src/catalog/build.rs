@@ -4,7 +4,7 @@ mod feedback;
 mod mistakes;
 mod routes;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use indexmap::{IndexMap, IndexSet};
@@ -12,12 +12,13 @@ use stipule_json::{Raw, pointer::child};
 use stipule_schema::Schema;
 
 use super::plan::input_schema;
-use super::{Catalog, Fault, Outcome, Plan, READ_ONLY, ServerTools, Unlisted};
-use crate::contract::file::{self, Effect};
+use super::{Catalog, Fault, Origin, Outcome, Plan, READ_ONLY, ServerTools, Unlisted};
+use crate::contract::file::{self, Effect, Repeat};
 use crate::contract::rules::Rules;
 use crate::contract::{Compiler, Diagnostics, Mistake, Surroundings, bad_name};
 use crate::digest::digest;
 use crate::expr::Macros;
+use crate::time::HOUR;
 use crate::{Contract, Definition, Stage, Status, Verdict};
 
 impl Catalog {
@@ -102,6 +103,10 @@ impl Catalog {
             outcomes: IndexMap::new(),
             routes: Vec::new(),
             facts: HashMap::default(),
+            origins: Vec::new(),
+            signature: OnceLock::new(),
+            fact_sources: OnceLock::new(),
+            longest_window: None,
             reads_results: false,
             reads_user: false,
         }
@@ -139,6 +144,7 @@ impl Builder<'_> {
 
     fn server(&mut self, index: usize, server: &ServerTools, passes_unlisted: bool, all: &[ServerTools]) {
         let file = self.file;
+        self.catalog.origins.push(Origin { name: server.name.clone(), entry: String::new() });
         let entry = file.servers.get(&server.name);
         let (at, prefix) = (child("/servers", &server.name), entry.map_or("", |entry| &entry.prefix));
 
@@ -300,6 +306,9 @@ impl Builder<'_> {
 
     /// Notes what each plan needs the others to keep.
     fn survey(&mut self) {
+        let once = self.catalog.plans().filter(|plan| plan.repeat() == Repeat::Once);
+        self.catalog.longest_window =
+            once.flat_map(|plan| plan.rules()).map(|rules| rules.window.unwrap_or(HOUR)).max();
         let Catalog { plans, outcomes, facts, old_names, reads_results, reads_user, .. } = &mut self.catalog;
         for plan in plans.values() {
             for rules in plan.rules() {

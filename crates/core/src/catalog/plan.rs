@@ -8,7 +8,7 @@ use stipule_json::Raw;
 use stipule_schema::{Edit, Schema, Strictness};
 
 use crate::contract::file::{Effect, Repeat};
-use crate::contract::rules::Rules;
+use crate::contract::rules::{Reconcile, Rules};
 use crate::expr::Scope;
 use crate::{Caller, Definition, Stage, Status, Time, Verdict};
 
@@ -41,6 +41,8 @@ pub(crate) struct Level {
     pub schema: Arc<Schema>,
     /// Arguments that the contract adds, and that go no further.
     pub added: Vec<String>,
+    /// A digest of the names of the arguments that it takes.
+    pub parameters: String,
     /// Whether a person approves each call when `approve` does not say.
     pub approves_by_default: bool,
 }
@@ -66,7 +68,10 @@ impl Level {
             patches.chain(rules.binds.iter().map(|bind| Edit::Remove(&bind.argument))).collect();
         let schema = edited(below, &edits, rules.closed == Some(true))?;
         let approves_by_default = rules.effect == Some(Effect::Irreversible) && effect_below != rules.effect;
-        Ok(Self { name: name.to_owned(), rules, schema, added, approves_by_default })
+        let mut names = schema.names();
+        names.sort_unstable();
+        let parameters = crate::digest::digest(&names);
+        Ok(Self { name: name.to_owned(), rules, schema, added, parameters, approves_by_default })
     }
 
     /// The server's schema for the final check. A patch may be mending it, so patches stay in force.
@@ -256,6 +261,11 @@ impl Plan {
         self.levels.first().map(|level| &level.schema)
     }
 
+    /// How long a call of it counts as a repeat, where no key says.
+    pub fn window(&self) -> Duration {
+        self.rules().find_map(|rules| rules.window).unwrap_or(crate::time::HOUR)
+    }
+
     /// The shortest time limit among its levels.
     pub fn timeout(&self) -> Option<Duration> {
         self.rules().filter_map(|rules| rules.timeout).min()
@@ -311,7 +321,7 @@ impl Plan {
     }
 
     /// Whether a rule other than `repeat` has to tell one call from another.
-    pub(crate) fn needs_identity(&self) -> bool {
+    pub(crate) fn needs_digest(&self) -> bool {
         self.may_need_approval() || self.rules().any(|rules| rules.attempts.is_some())
     }
 
@@ -330,7 +340,23 @@ impl Plan {
 
     /// Whether a model may pass `repeat_of`. A contract's own key leaves no way round.
     pub(crate) fn takes_repeat_of(&self) -> bool {
-        self.repeat == Repeat::Once && self.rules().all(|rules| rules.key.is_none())
+        self.repeat == Repeat::Once && !self.has_key()
+    }
+
+    /// Whether a call is compared with earlier writes. One that may repeat must still not overtake
+    /// its twin, if that was sent under a key or an earlier contract to run only once.
+    pub fn looks_for_repeats(&self) -> bool {
+        self.repeat == Repeat::Once || (self.has_contract && self.effect != Effect::Read)
+    }
+
+    /// Whether an unknown write is settled by sending it again.
+    pub(crate) fn resends(&self) -> bool {
+        self.rules().any(|rules| matches!(rules.reconcile, Some(Reconcile::Resend)))
+    }
+
+    /// Whether the contract says by a `key` which calls are the same.
+    pub(crate) fn has_key(&self) -> bool {
+        self.rules().any(|rules| rules.key.is_some())
     }
 
     /// Why `caller` may not use this tool, if it may not.

@@ -9,6 +9,7 @@ use super::{Call, Force, Input, REPEAT_OF, StandIn};
 use crate::catalog::Level;
 use crate::contract::file::Repeat;
 use crate::contract::rules::Alias;
+use crate::identity::Outline;
 use crate::state::Session;
 use crate::{
     Answer, Catalog, Entry, Event, Plan, Receipt, RuleId, Stage, Status, TaskId, Time, UnknownTool, Verdict,
@@ -70,8 +71,9 @@ impl Call {
             notes: Vec::new(),
         };
         let admitted = admitter.plan()?.and_then(|plan| {
-            let once = plan.repeat() == Repeat::Once || request.key.is_some();
-            Ok((admitter.arguments(&plan, &request.arguments, once)?, plan))
+            let is_compared =
+                plan.looks_for_repeats() || (request.key.is_some() && plan.repeat() == Repeat::Allow);
+            Ok((admitter.arguments(&plan, &request.arguments, is_compared)?, plan))
         });
         let mut notes = admitter.notes;
         Ok(match admitted {
@@ -149,7 +151,7 @@ impl Admitter<'_> {
         &mut self,
         plan: &Plan,
         text: &Text,
-        once: bool,
+        is_compared: bool,
     ) -> Result<(Raw, Input, Option<Receipt>), Refusal> {
         let invalid = |problems| {
             Verdict::new(Status::InvalidArgument, Stage::Dispatch)
@@ -196,7 +198,7 @@ impl Admitter<'_> {
         if edited {
             arguments = Raw::from(&tree);
         }
-        Ok((arguments, Input::new(level, tree, once || plan.needs_identity(), &[]), repeat_of))
+        Ok((arguments, Input::new(level, tree, plan, is_compared, &[]), repeat_of))
     }
 
     /// Applies the contract's repairs, and says whether any was called for.
@@ -267,25 +269,41 @@ pub(super) fn schema_rule(tool: &str) -> RuleId {
 }
 
 impl Input {
-    pub(super) fn new(level: &Level, mut tree: Json<'_>, identify: bool, stand_ins: &[StandIn]) -> Self {
-        let mut input = Self::default();
+    /// The view that `level` has of `tree`, in a call of `plan` that may be compared with earlier writes.
+    pub(super) fn new(
+        level: &Level,
+        mut tree: Json<'_>,
+        plan: &Plan,
+        is_compared: bool,
+        stand_ins: &[StandIn],
+    ) -> Self {
+        let outline = is_compared.then(|| match stand_ins {
+            [] => Outline::new(&tree, Some(&level.schema)),
+            _ => Outline::new(&steadied(tree.clone(), stand_ins), Some(&level.schema)),
+        });
+        let mut input = Self { outline: outline.map(Arc::new), ..Self::default() };
         let is_read = level.rules.reads.variable("args");
-        if is_read || identify {
+        if is_read || plan.needs_digest() {
             level.schema.fill_defaults(&mut tree);
         }
         if is_read {
             input.scope.set_tree("args", &tree);
         }
-        if identify {
-            input.identity = identity(tree, stand_ins);
+        if plan.needs_digest() {
+            input.digest = digest_of_arguments(tree, stand_ins);
         }
         input
     }
 }
 
-pub(super) fn identity(mut tree: Json<'_>, stand_ins: &[StandIn]) -> String {
+pub(super) fn digest_of_arguments(tree: Json<'_>, stand_ins: &[StandIn]) -> String {
+    crate::digest::digest(&[&steadied(tree, stand_ins).canonical()])
+}
+
+/// The arguments, less what differs between attempts at one call.
+fn steadied<'a>(mut tree: Json<'a>, stand_ins: &[StandIn]) -> Json<'a> {
     for StandIn { argument, inputs } in stand_ins {
         tree.set(argument.clone(), Json::String(inputs.clone().into()));
     }
-    crate::digest::digest(&[&tree.canonical()])
+    tree
 }

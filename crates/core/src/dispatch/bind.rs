@@ -2,13 +2,13 @@
 
 use stipule_json::{Json, Raw, pointer};
 
-use super::admit::{identity, schema_rule};
+use super::admit::{digest_of_arguments, schema_rule};
 use super::evidence::lacks_evidence;
 use super::{Dispatch, Flow, Force, Input, Stop, unevaluable};
 use crate::catalog::Level;
 use crate::contract::rules::Bind;
 use crate::digest::digest;
-use crate::expr::Scope;
+use crate::expr::{Reference, Scope};
 use crate::{Binding, Stage, Status, Verdict};
 
 /// Takes the place of a bound argument that differs between attempts at one call, in that call's identity.
@@ -18,19 +18,23 @@ pub(super) struct StandIn {
     pub inputs: String,
 }
 
+impl Reference {
+    /// The canonical text of what it reads, where its variable has this value. Empty if that is absent.
+    pub(super) fn text_in(&self, variable: &Raw) -> String {
+        let whole = variable.tree().unwrap_or_default();
+        self.path
+            .iter()
+            .try_fold(&whole, |value, name| value.get(name))
+            .map(Json::canonical)
+            .unwrap_or_default()
+    }
+}
+
 impl StandIn {
     fn new(bind: &Bind, scope: &Scope) -> Self {
         let steady =
             bind.rule.expr.references().iter().filter(|read| !matches!(&*read.variable, "now" | "call"));
-        let inputs = steady.map(|read| {
-            let variable = scope.json(&read.variable).unwrap_or(Raw::NULL);
-            let whole = variable.tree().unwrap_or_default();
-            read.path
-                .iter()
-                .try_fold(&whole, |value, name| value.get(name))
-                .map(Json::canonical)
-                .unwrap_or_default()
-        });
+        let inputs = steady.map(|read| read.text_in(&scope.json(&read.variable).unwrap_or(Raw::NULL)));
         let inputs: Vec<String> = inputs.collect();
         Self {
             argument: bind.argument.clone(),
@@ -46,7 +50,7 @@ impl Dispatch<'_, '_> {
         let below = plan.levels.get(depth + 1);
         let live = plan.live.as_ref().filter(|_| below.is_none());
         if below.is_none() && live.is_none() && !level.rewrites() {
-            return Ok(Input { scope: Scope::default(), identity: input.identity.clone() });
+            return Ok(Input { digest: input.digest.clone(), ..Input::default() });
         }
         let mut values = Vec::new();
         for bind in &level.rules.binds {
@@ -91,17 +95,13 @@ impl Dispatch<'_, '_> {
                 );
             }
         }
-        Ok(self.view(below.map(|below| &**below), tree, !input.identity.is_empty()))
-    }
-
-    fn view(&self, below: Option<&Level>, tree: Json<'_>, identify: bool) -> Input {
-        match below {
-            Some(below) => Input::new(below, tree, identify, &self.stand_ins),
-            None => Input {
-                scope: Scope::default(),
-                identity: if identify { identity(tree, &self.stand_ins) } else { String::new() },
-            },
-        }
+        Ok(match below {
+            Some(below) => Input::new(below, tree, plan, input.outline.is_some(), &self.stand_ins),
+            None if plan.needs_digest() => {
+                Input { digest: digest_of_arguments(tree, &self.stand_ins), ..Input::default() }
+            }
+            None => Input::default(),
+        })
     }
 
     fn compute(&mut self, level: &Level, bind: &Bind, scope: &Scope) -> Flow<Option<Raw>> {

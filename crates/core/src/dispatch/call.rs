@@ -4,6 +4,7 @@ use stipule_json::{Object, Raw};
 
 use super::Call;
 use crate::Receipt;
+use crate::catalog::Origin;
 use crate::contract::file::{Effect, Repeat};
 use crate::contract::rules::Rules;
 
@@ -53,7 +54,7 @@ impl Call {
         self.is_once()
             && self.repeat_of.is_none()
             && !(self.plan.recalls()
-                || self.plan.needs_identity()
+                || self.plan.needs_digest()
                 || self.has_outcomes()
                 || self.plan.rules().any(keeps_state))
     }
@@ -62,11 +63,14 @@ impl Call {
         self.session.steered || !self.session.outcomes.is_empty()
     }
 
-    /// Whether it would use the store only to leave facts there, and so can run while the store is down.
-    pub fn only_establishes(&self) -> bool {
+    /// Whether nothing that decides it is in the store, so that it can run while that is down.
+    pub fn can_run_without_state(&self) -> bool {
         let limited = self.plan.rules().any(|rules| rules.rate.is_some() || rules.attempts.is_some());
-        self.effect() == Effect::Read
-            && !(self.may_open_write() || self.plan.recalls() || limited || self.has_outcomes())
+        !(self.may_open_write() || self.plan.recalls() || limited || self.has_outcomes())
+    }
+
+    pub(crate) fn origin(&self) -> &Origin {
+        self.catalog.origin(&self.plan)
     }
 
     /// Stands for this call among all of its caller's.

@@ -4,12 +4,12 @@ use indexmap::IndexSet;
 use stipule_json::{Object, Raw, pointer};
 use stipule_schema::{Problem, clipped};
 
-use super::{Dispatch, Flow, Force, unevaluable};
+use super::{Dispatch, Flow, Force, Relation, unevaluable};
 use crate::catalog::Level;
 use crate::contract::rules::FactKeys;
 use crate::expr::{EvalError, Expr, Keys, Scope};
 use crate::state::Fact;
-use crate::state::facts::{self, Standing};
+use crate::state::facts::{self, Facts, Standing};
 use crate::{Question, RuleId, Stage, Status, Verdict};
 
 /// Everything that a call lacks, so that the model hears of it all at once.
@@ -60,7 +60,11 @@ impl FactKeys {
     }
 }
 
-impl Dispatch<'_, '_> {
+impl<'a> Dispatch<'a, '_> {
+    pub(super) fn facts(&self) -> Facts<'a> {
+        self.call.session.facts(&self.call.catalog)
+    }
+
     /// Checks provenance, and puts each required fact and `facts` in scope.
     pub(super) fn evidence(&mut self, level: &Level, scope: &mut Scope) -> Flow {
         let mut shortfall = Shortfall::default();
@@ -111,10 +115,10 @@ impl Dispatch<'_, '_> {
         let mut kinds = Vec::new();
         for name in &level.rules.reads.facts {
             let mut live = Vec::new();
-            for standing in facts::of_kind(self.txn, self.call.session.key(), name)? {
+            for standing in self.facts().of_kind(self.txn, name)? {
                 match standing {
-                    Standing::Held(write, _) => self.yield_to(write, false, false)?,
-                    Standing::Live(fact) | Standing::Doubtful(fact) => live.push(fact),
+                    Standing::Held(write, _) => self.yield_to(write, Relation::Prerequisite)?,
+                    Standing::Live(fact) | Standing::Doubtful(_, fact) => live.push(fact),
                     Standing::Stale(..) | Standing::Missing => {}
                 }
             }
@@ -137,11 +141,15 @@ impl Dispatch<'_, '_> {
         let (name, is_read) = (&requirement.fact, level.rules.reads.variable(&requirement.fact));
         let mut values = Vec::new();
         for key in keys.as_slice() {
-            let (why, fact) = match facts::look_up(self.txn, self.call.session.key(), name, key)? {
+            let (why, fact) = match self.facts().look_up(self.txn, name, key)? {
                 _ if self.txn.is_rehearsal() => continue,
                 Standing::Live(fact) if fact.value.is_some() || !is_read => (None, Some(fact)),
-                Standing::Held(write, fact) => self.yield_to(write, false, false).map(|()| (None, fact))?,
-                Standing::Stale(why, fact) => (Some(format!("is out of date: {why}")), Some(fact)),
+                Standing::Held(write, fact) => {
+                    self.yield_to(write, Relation::Prerequisite).map(|()| (None, fact))?
+                }
+                Standing::Stale(why, fact) | Standing::Doubtful(why, fact) => {
+                    (Some(format!("is out of date: {why}")), Some(fact))
+                }
                 _ => (Some("has not been seen in this task".to_owned()), None),
             };
             if let Some(why) = why {
@@ -169,22 +177,28 @@ impl Dispatch<'_, '_> {
         scope: &Scope,
         shortfall: &mut Shortfall,
     ) -> Flow<Option<Raw>> {
-        let (task, name) = (self.call.session.key(), &requirement.fact);
+        let name = &requirement.fact;
         let is_shown = level.rules.reads.variable(name) || self.call.plan.may_need_approval();
-        if !is_shown && facts::any_live(self.txn, task, name)? || self.txn.is_rehearsal() {
+        if !is_shown && self.facts().any_live(self.txn, name)? || self.txn.is_rehearsal() {
             return Ok(Some(Raw::NULL).filter(|_| !is_shown));
         }
+        // The store's clock orders runs by when they began. The time of day only breaks a tie.
         let rank = |standing: &Standing| match standing {
-            Standing::Live(fact) => (2, fact.at, fact.seen),
-            Standing::Held(..) => (1, crate::Time(0), None),
-            _ => (0, crate::Time(0), None),
+            Standing::Live(fact) => (3, fact.seen, fact.at),
+            Standing::Held(..) => (2, None, crate::Time(0)),
+            Standing::Missing => (0, None, crate::Time(0)),
+            _ => (1, None, crate::Time(0)),
         };
-        let (state, fact) = match facts::of_kind(self.txn, task, name)?.into_iter().max_by_key(rank) {
+        let (state, fact) = match self.facts().of_kind(self.txn, name)?.into_iter().max_by_key(rank) {
             Some(Standing::Live(fact)) => return Ok(Some(self.cite(fact))),
             Some(Standing::Held(write, fact)) => {
-                return self.yield_to(write, false, false).map(|()| fact.map(|fact| self.cite(fact)));
+                return self
+                    .yield_to(write, Relation::Prerequisite)
+                    .map(|()| fact.map(|fact| self.cite(fact)));
             }
-            Some(Standing::Stale(why, fact)) => (format!("The {name} is out of date: {why}"), Some(fact)),
+            Some(Standing::Stale(why, fact) | Standing::Doubtful(why, fact)) => {
+                (format!("The {name} is out of date: {why}"), Some(fact))
+            }
             _ => (format!("No {name} has been seen in this task"), None),
         };
         self.lacks(requirement, Problem::new(state), scope, shortfall)?;
@@ -205,8 +219,7 @@ impl Dispatch<'_, '_> {
             && !shortfall.rules.contains(&requirement.id)
             && self.force == Force::Contract
         {
-            shortfall.would_not_be_offered |=
-                !facts::any_live(self.txn, self.call.session.key(), &requirement.fact)?;
+            shortfall.would_not_be_offered |= !self.facts().any_live(self.txn, &requirement.fact)?;
         }
         shortfall.add(&requirement.id, problem, self.sources(&requirement.fact, true));
         Ok(())

@@ -4,13 +4,16 @@ use super::{Call, Dispatch, Flow, Force, Input};
 use crate::catalog::Level;
 use crate::state::locks::Access;
 use crate::state::task::Phase;
-use crate::state::{keys, limits};
+use crate::state::{Key, keys, limits};
 use crate::{Stage, Status, Verdict};
 
 impl Dispatch<'_, '_> {
     pub(super) fn current_outcome(&mut self) -> Flow {
         let Call { session, catalog, plan, .. } = self.call;
-        let phase = session.phase(self.txn, catalog)?;
+        // A write that consults the store anyway heeds its task's outcomes, through whichever handle it comes.
+        let consults_store = self.call.top.outline.is_some() && session.task.name().is_some();
+        let steered = session.steered || (consults_store && session.was_limited(self.txn));
+        let phase = session.phase(self.txn, catalog, steered)?;
         if let Phase::Working { outcome, .. } = &phase {
             // Two writes must not both be let in by an outcome that one of them finishes.
             let counted = outcome
@@ -30,6 +33,7 @@ impl Dispatch<'_, '_> {
                 format!("The task's current step is `{name}`, which uses only {}.", outcome.tools.join(", "))
             }
             Phase::AllDone => "The task's work is done, so it may only read.".to_owned(),
+            Phase::Ended => "The task has ended, after a day of disuse, so it may only read.".to_owned(),
             Phase::ReadOnly | Phase::Free => "This task may only read.".to_owned(),
         };
         Err(Verdict::refusal(Status::FailedPrecondition, reason)
@@ -43,7 +47,7 @@ impl Dispatch<'_, '_> {
         if let Some((rule, limit)) = &level.rules.attempts {
             // Word from the user starts the count again.
             let turns = session.open(self.txn)?.unwrap_or_default().turns.to_string();
-            let key = keys::attempts(session.key(), &[&level.name, &input.identity, &turns]);
+            let key = keys::attempts(session.key(), &[&level.name, &input.digest, &turns]);
             let failures: u32 = self.txn.value(&key).unwrap_or(0);
             if failures >= *limit {
                 let verdict = Verdict::refusal(
@@ -55,6 +59,7 @@ impl Dispatch<'_, '_> {
             self.ticket.attempts.push(key);
         }
         if let Some(rate) = &level.rules.rate
+            && !self.is_continuation()
             && let Some(wait) = limits::wait(self.txn, &session.caller.id, &level.name, rate)
         {
             let reason =
@@ -64,5 +69,31 @@ impl Dispatch<'_, '_> {
             )?;
         }
         Ok(())
+    }
+
+    pub(super) fn count_towards_rates(&mut self) {
+        let call = self.call;
+        let Some(suspension) = call.suspension_row() else { return };
+        if self.is_continuation() {
+            return self.txn.delete(suspension);
+        }
+        for level in &call.plan.levels {
+            if let Some(rate) = &level.rules.rate {
+                limits::count(self.txn, &call.session.caller.id, &level.name, rate);
+            }
+        }
+    }
+
+    /// Whether it brings the answer to a question that its server asked, and so has been counted already.
+    fn is_continuation(&mut self) -> bool {
+        self.call.suspension_row().is_some_and(|row| self.txn.value::<()>(&row).is_some())
+    }
+}
+
+impl Call {
+    /// Where it is noted that this call waits for its client's answer, if a `rate` will ask.
+    pub(crate) fn suspension_row(&self) -> Option<Key> {
+        let is_limited = self.plan.rules().any(|rules| rules.rate.is_some());
+        is_limited.then(|| keys::suspended(self.session.key(), &self.fingerprint()))
     }
 }

@@ -8,8 +8,9 @@ use super::evidence::Shortfall;
 use crate::catalog::Level;
 use crate::contract::rules::Provenance;
 use crate::expr::key_text;
+use crate::state::facts::Facts;
 use crate::state::tokens::Tokens;
-use crate::state::{Fact, keys};
+use crate::state::{Scan, Txn, keys};
 
 impl Dispatch<'_, '_> {
     pub(super) fn provenance(&mut self, level: &Level, shortfall: &mut Shortfall) {
@@ -39,12 +40,10 @@ impl Dispatch<'_, '_> {
 
     /// The cheap sources come first. A rehearsal stops at the first that it has yet to load.
     fn has_seen(&mut self, rule: &Provenance, value: &str, heard: &mut Heard) -> bool {
-        let (session, txn) = (&self.call.session, &mut *self.txn);
-        let task = session.key();
-        rule.facts.iter().any(|fact| {
-            txn.value::<Fact>(&keys::fact(task, fact, value))
-                .is_some_and(|fact| !fact.by_error && !fact.is_doubtful)
-        }) || (rule.user && txn.value::<()>(&keys::confirmed(task, value)).is_some())
+        let (session, facts) = (&self.call.session, self.facts());
+        let txn = &mut *self.txn;
+        rule.facts.iter().any(|fact| facts.has_seen(txn, fact, value))
+            || (rule.user && txn.value::<()>(&keys::confirmed(facts.task, value)).is_some())
             || txn.is_rehearsal()
             || (rule.user && {
                 let messages = heard.messages.get_or_insert_with(|| {
@@ -55,10 +54,19 @@ impl Dispatch<'_, '_> {
             || (rule.results
                 && heard
                     .results
-                    .get_or_insert_with(|| txn.scan(keys::results(task)))
+                    .get_or_insert_with(|| results(txn, facts))
                     .iter()
                     .any(|result| result.cover(value)))
     }
+}
+
+/// The tokens of the results that the servers in force have given the task.
+fn results(txn: &mut Txn<'_>, facts: Facts<'_>) -> Vec<Tokens> {
+    let rows = txn.rows(Scan::under(keys::results(facts.task), usize::MAX));
+    let in_force = rows
+        .iter()
+        .filter(|(row, _)| keys::entry_of_result(row).is_none_or(|entry| facts.catalog.has_entry(entry)));
+    in_force.filter_map(|(key, row)| txn.decode(key, row)).map(|stored| stored.value).collect()
 }
 
 #[derive(Default)]

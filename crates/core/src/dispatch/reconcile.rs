@@ -2,13 +2,14 @@
 
 use stipule_json::{Object, Raw};
 
-use super::{Call, Decision, Dispatch, Flow, Force, Ticket, unevaluable};
+use super::{Call, Decision, Dispatch, Flow, Force, Relation, Ticket, unevaluable};
 use crate::contract::rules::{Probe, Reconcile};
+use crate::digest::digest;
 use crate::expr::Scope;
-use crate::state::locks::{self, Access};
+use crate::state::lease::Lease;
 use crate::state::writes::PreparedProbe;
-use crate::state::{LEASE, OpenWrite, Txn, keys};
-use crate::{Answer, Status, Time, Verdict};
+use crate::state::{OpenWrite, Txn};
+use crate::{Answer, Status, Verdict};
 
 /// A read that can tell whether an unknown write happened.
 pub struct Inquiry {
@@ -19,7 +20,8 @@ pub struct Inquiry {
     write: OpenWrite,
     probe: Probe,
     scope: Scope,
-    asked_at: Time,
+    /// Whether, when the read was asked for, the write could no longer be on its way.
+    has_settled: bool,
 }
 
 impl Inquiry {
@@ -35,66 +37,66 @@ impl Inquiry {
             Status::ToolError => (self.probe.done.reads("is_error"), self.probe.done.reads("is_error")),
             _ => (false, false),
         };
-        // Until then the write may still be on its way.
-        let has_settled = self.write.lease_until + self.probe.settle_after <= self.asked_at;
         let done = match self.probe.done.holds(&scope) {
             Ok(true) if shows_done => true,
-            Ok(false) if shows_absent && has_settled => false,
+            Ok(false) if shows_absent && self.has_settled => false,
             _ => return false,
         };
         // Its gateway may have been heard from since the read was sent.
-        let current = txn.value::<OpenWrite>(&keys::open_write(&self.write.receipt));
-        current.is_none_or(|current| current.lease_until != self.write.lease_until)
-            || OpenWrite::resolve(txn, &self.write.receipt, done, &self.tool).is_ok()
+        let is_as_it_was = |current: &OpenWrite| {
+            current.fence == self.write.fence && current.lease.heard.first() == self.write.lease.heard.first()
+        };
+        if let Some(write) = OpenWrite::load(txn, &self.write.row).filter(is_as_it_was) {
+            write.settle(txn, done, &self.tool);
+        }
+        true
     }
 }
 
 impl Call {
-    pub(super) fn blocked_by(
-        &self,
-        txn: &mut Txn<'_>,
-        write: OpenWrite,
-        own: bool,
-        secret: bool,
-    ) -> Decision {
-        let resends = self.plan.rules().any(|rules| matches!(rules.reconcile, Some(Reconcile::Resend)));
-        if let (true, Some(arguments)) =
-            (own && resends && write.tool == self.plan.name(), write.arguments.clone())
+    pub(super) fn blocked_by(&self, txn: &mut Txn<'_>, write: OpenWrite, relation: Relation) -> Decision {
+        // Another server would neither know the write's key, nor be able to say whether it happened.
+        let is_reachable = |server| write.claim.as_ref().is_none_or(|claim| claim.identity.went_to(server));
+        let can_resend =
+            relation == Relation::Same && write.can_resend && self.plan.resends() && self.is_once();
+        if let Some(arguments) = write.arguments.clone().filter(|_| can_resend && is_reachable(self.origin()))
         {
             return self.resend(txn, write, arguments);
         }
-        let reason = if secret {
-            "Another call with the same key may or may not have happened.".to_owned()
-        } else {
-            let which = if own {
-                "This same call".to_owned()
-            } else {
-                format!("A call of {} that it depends on", write.tool)
-            };
-            format!(
-                "{which} was sent {} and may or may not have happened (receipt {}).",
-                write.began.ago(txn.now),
-                write.receipt
-            )
-        };
-        let verdict = Verdict::refusal(Status::OutcomeUnknown, reason)
-            .advising("Do not assume either way. Tell the user that it must be resolved first.");
-        let (answer, entry) =
-            self.refuse(Verdict { receipt: (!secret).then(|| write.receipt.clone()), ..verdict });
+        let (answer, entry) = self.refuse(self.unknown_outcome(txn, &write, relation));
         txn.journal(|| entry);
-        match self.inquiry(write, txn.now) {
+        let server = self.catalog.resolve(&write.tool).map(|plan| self.catalog.origin(plan));
+        match server.is_some_and(is_reachable).then(|| self.inquiry(txn, write)).flatten() {
             Some(inquiry) => Decision::Inquire(Box::new(inquiry), answer),
             None => Decision::Answer(answer),
         }
     }
 
-    fn inquiry(&self, write: OpenWrite, asked_at: Time) -> Option<Inquiry> {
+    fn unknown_outcome(&self, txn: &Txn<'_>, write: &OpenWrite, relation: Relation) -> Verdict {
+        if write.caller != self.session.caller.id {
+            return Verdict::another_caller_may_have_done_it();
+        }
+        let which = match relation {
+            Relation::Same => "This same call".to_owned(),
+            Relation::Alike => format!("A call of {} that counts as the same", write.tool),
+            Relation::Prerequisite => format!("A call of {} that it depends on", write.tool),
+        };
+        let when = write.began.ago(txn.now);
+        let reason =
+            format!("{which} was sent {when} and may or may not have happened (receipt {}).", write.receipt);
+        Verdict::refusal(Status::OutcomeUnknown, reason).to_be_resolved(write.receipt.clone())
+    }
+
+    fn inquiry(&self, txn: &Txn<'_>, write: OpenWrite) -> Option<Inquiry> {
         let prepared = write.probe.as_ref()?;
         let Reconcile::Probe(probe) =
-            self.catalog.plan(&prepared.level)?.rules().next()?.reconcile.as_ref()?
+            self.catalog.resolve(&prepared.level)?.rules().next()?.reconcile.as_ref()?
         else {
             return None;
         };
+        if prepared.basis.as_ref().is_some_and(|basis| *basis != self.basis_of(probe)) {
+            return None;
+        }
         // What it binds may come from the caller or the task, and another's read would find nothing.
         let binds = self.catalog.plan(&probe.tool)?.rules().any(|rules| !rules.binds.is_empty());
         if binds && (&write.caller, &write.task) != (&self.session.caller.id, &self.session.task) {
@@ -108,9 +110,16 @@ impl Call {
             arguments: prepared.arguments.clone(),
             probe: probe.clone(),
             scope,
-            asked_at,
+            has_settled: write.has_lapsed_for(txn, probe.settle_after),
             write,
         })
+    }
+
+    /// Arguments that were prepared for one read, on one server, say nothing when given to another.
+    fn basis_of(&self, probe: &Probe) -> String {
+        let entry = self.catalog.plan(&probe.tool).map_or("", |plan| &self.catalog.origin(plan).entry);
+        let names: Vec<&str> = probe.args.iter().map(|(name, _)| name.as_str()).collect();
+        digest(&[entry, &probe.tool, &digest(&names)])
     }
 
     /// Takes the write over, to send exactly what was sent before. The server knows it by its key.
@@ -120,22 +129,16 @@ impl Call {
         if outcome.is_err() {
             return Decision::Wait;
         }
-        let mut write = OpenWrite { fence: write.fence + 1, lease_until: txn.now + LEASE, ..write };
+        let mut write =
+            OpenWrite { fence: write.fence + 1, lease: Lease::new(txn), is_abandoned: false, ..write };
         // This attempt may bring a program's key that the first did not have.
-        let claims = ticket.write.iter().flat_map(|attempt| &attempt.claims);
-        let fresh: Vec<_> =
-            claims.filter(|(claim, _)| write.claims.iter().all(|(known, _)| known != claim)).collect();
-        let needed: Vec<_> = fresh.iter().map(|(claim, _)| keys::lock(claim)).collect();
-        // All or none: a lock that is not in the write's row would never be released.
-        if !needed.iter().all(|lock| matches!(locks::blocker(txn, lock, Access::Exclusive), Ok(None))) {
-            return Decision::Wait;
+        if let Some((claim, attempt)) =
+            write.claim.as_mut().zip(ticket.write.as_ref().and_then(|write| write.claim.as_ref()))
+        {
+            claim.absorb(attempt);
         }
-        for lock in needed {
-            locks::take(txn, lock.clone(), Access::Exclusive, &write.receipt);
-            write.locks.push((lock, Access::Exclusive));
-        }
-        write.claims.extend(fresh.into_iter().cloned());
-        txn.put(keys::open_write(&write.receipt), &write, None);
+        write.claim.iter().for_each(|claim| claim.link_open(txn, &write));
+        write.store(txn);
         txn.make_durable();
         Decision::Run(Ticket { arguments, write: Some(Box::new(write)), is_open: true, ..ticket })
     }
@@ -159,6 +162,7 @@ impl Dispatch<'_, '_> {
                 write_arguments: scope.json("args").unwrap_or(Raw::EMPTY_OBJECT),
                 call: self.call.variable(),
                 arguments: Object::from_distinct(arguments).into(),
+                basis: Some(self.call.basis_of(probe)),
             }));
         }
         Ok(None)

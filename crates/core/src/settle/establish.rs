@@ -1,15 +1,18 @@
 //! `establishes`: the facts that a result shows, and those that it fails to show again.
 
+use std::borrow::Cow;
+
 use foldhash::HashSet;
-use stipule_json::Raw;
+use stipule_json::{Json, Raw};
 
 use super::meaning::Breach;
 use crate::contract::file::Effect;
 use crate::contract::rules::Establish;
 use crate::dispatch::{Call, Ticket};
-use crate::expr::{EvalError, Expr, Keys, Scope};
-use crate::state::Fact;
+use crate::expr::{EvalError, Expr, Keys, Scope, key_text};
+use crate::state::readings::{self, Listing};
 use crate::state::tokens::Tokens;
+use crate::state::{Fact, Txn, facts, keys};
 use crate::{Receipt, Status, Time, ToolResult, Verdict};
 
 /// A value that no rule reads is kept up to this size, for people to see.
@@ -21,12 +24,35 @@ pub(super) struct Findings {
     pub facts: Vec<Fact>,
     /// Each kind of fact, with a key.
     pub withdrawn: Vec<(String, String)>,
+    /// Each kind of fact that it read without naming the keys, with whether it saw only some.
+    listed: Vec<(String, bool)>,
     pub tokens: Option<Tokens>,
 }
 
 impl Findings {
     pub fn is_empty(&self) -> bool {
-        self.facts.is_empty() && self.withdrawn.is_empty() && self.tokens.is_none()
+        !self.bears_on_facts() && self.tokens.is_none()
+    }
+
+    pub fn bears_on_facts(&self) -> bool {
+        !(self.facts.is_empty() && self.withdrawn.is_empty() && self.listed.is_empty())
+    }
+
+    /// Its own facts count only if it is `in_time`: a write that was settled meanwhile no longer held its resources.
+    pub fn store(&self, txn: &mut Txn<'_>, call: &Call, ticket: &Ticket, in_time: bool) {
+        let task = call.session.key();
+        let mut facts = Cow::Borrowed(if in_time { self.facts.as_slice() } else { &[] });
+        for (fact, is_partial) in &self.listed {
+            let listing =
+                Listing { call: &call.fingerprint(), tool: call.plan.name(), fact, is_partial: *is_partial };
+            listing.replace(txn, task, facts.to_mut(), ticket.seen.unwrap_or(0));
+        }
+        facts.iter().for_each(|fact| readings::establish(txn, task, fact, ticket.seen));
+        self.withdrawn.iter().for_each(|(name, key)| readings::withdraw(txn, task, name, key));
+        if let Some(tokens) = &self.tokens {
+            let row = keys::result_tokens(task, &call.origin().entry, &tokens.digest());
+            txn.put(row, tokens, Some(txn.now + facts::MAX_AGE));
+        }
     }
 
     /// `seen` has what each level saw, innermost first.
@@ -52,8 +78,9 @@ impl Findings {
                 }
                 if !shown.is_empty() {
                     verdict.rules.push(rule.id.clone());
-                } else if call.effect() == Effect::Read && status != Status::Partial {
-                    findings.withdraw(rule, scope);
+                }
+                if call.effect() == Effect::Read {
+                    findings.note_read(call, rule, scope, status, shown.is_empty());
                 }
                 facts.extend(shown.into_iter().map(|fact| Fact { by_error: status.is_error(), ..fact }));
             }
@@ -70,7 +97,10 @@ impl Findings {
     /// For a read that failed, in whatever way: what it was asked about is no longer known.
     pub fn withdraw_unconfirmed(&mut self, call: &Call, ticket: &Ticket) {
         for (rules, scope) in call.plan.rules().zip(&ticket.scopes) {
-            rules.establishes.iter().for_each(|rule| self.withdraw(rule, scope));
+            rules
+                .establishes
+                .iter()
+                .for_each(|rule| self.note_read(call, rule, scope, Status::ToolError, true));
         }
         self.withdrawn.sort_unstable();
         self.withdrawn.dedup();
@@ -78,17 +108,49 @@ impl Findings {
             .retain(|(name, key)| !self.facts.iter().any(|fact| fact.name == *name && fact.key == *key));
     }
 
-    fn withdraw(&mut self, rule: &Establish, scope: &Scope) {
+    /// Notes what a read with this status was about, so that what it did not show again is ended.
+    fn note_read(
+        &mut self,
+        call: &Call,
+        rule: &Establish,
+        scope: &Scope,
+        status: Status,
+        shows_nothing: bool,
+    ) {
         // A call that its arguments alone rule out was never a read of this fact.
-        let is_beside_the_point = rule
+        if rule
             .when
             .as_ref()
-            .is_some_and(|when| !reads_result(when) && matches!(when.holds(scope), Ok(false)));
-        if let (None, Some(Ok(keys)), false) =
-            (&rule.each, rule.key.as_ref().map(|key| key.keys(scope)), is_beside_the_point)
+            .is_some_and(|when| !reads_result(when) && matches!(when.holds(scope), Ok(false)))
         {
-            self.withdrawn.extend(keys.as_slice().iter().map(|key| (rule.fact.clone(), key.clone())));
+            return;
         }
+        let mut keys = Vec::new();
+        match rule.key.as_ref().filter(|key| rule.each.is_none() && !reads_result(key)) {
+            Some(key) if shows_nothing && status != Status::Partial => {
+                keys.extend(key.keys(scope).iter().flat_map(Keys::as_slice).cloned());
+            }
+            Some(_) => {}
+            None => {
+                if self.listed.iter().all(|(fact, _)| *fact != rule.fact) {
+                    self.listed.push((rule.fact.clone(), status == Status::Partial));
+                }
+                // The result would have said which keys it was about. Any value that it was given may be one.
+                if shows_nothing && rule.key.is_some() && (status.is_error() || rule.each.is_none()) {
+                    gather_scalars(&call.arguments.tree().unwrap_or_default(), &mut keys);
+                }
+            }
+        }
+        self.withdrawn.extend(keys.into_iter().map(|key| (rule.fact.clone(), key)));
+    }
+}
+
+fn gather_scalars(value: &Json<'_>, found: &mut Vec<String>) {
+    match value {
+        Json::Null | Json::Bool(_) => {}
+        Json::Array(items) => items.iter().for_each(|item| gather_scalars(item, found)),
+        Json::Object(members) => members.iter().for_each(|(_, member)| gather_scalars(member, found)),
+        scalar => found.push(key_text(scalar.clone())),
     }
 }
 
@@ -155,13 +217,23 @@ impl Establish {
             value.json().len() <= MAX_UNREAD_VALUE || call.catalog.fact_use(&self.fact).is_read
         });
         // A write had its resource to itself until it closed. Any other fact is as old as the call.
-        let resource = |key| crate::state::keys::resource(&self.fact, key);
+        let resource = |key| keys::resource(&self.fact, key);
         let held = |resources: &[String]| {
             resources.contains(&resource(Some(key))) || resources.contains(&resource(None))
         };
         let seen = ticket.seen.filter(|_| !ticket.write.as_ref().is_some_and(|write| held(&write.resources)));
-        let fact = Fact::new(&self.fact, key.to_owned(), value, call.plan.name(), receipt.clone(), now);
-        Fact { seen, bound: ticket.bound.clone(), live_until: self.ttl.map(|ttl| now + ttl), ..fact }
+        let is_read = call.effect() == Effect::Read;
+        // A slow read may have seen the world as it was when it began.
+        let at = if is_read { call.began } else { now };
+        Fact {
+            seen,
+            bound: ticket.bound.clone(),
+            live_until: self.ttl.map(|ttl| at + ttl),
+            basis: call.catalog.basis(&call.plan, self).cloned(),
+            epoch: ticket.epoch,
+            is_event: !is_read || self.key.is_none(),
+            ..Fact::new(&self.fact, key.to_owned(), value, call.plan.name(), receipt.clone(), at)
+        }
     }
 }
 

@@ -16,11 +16,10 @@ use crate::{Answer, Problem, RuleId, Stage, Status, Time, ToolResult, Verdict};
 /// Who produced a result.
 #[derive(Clone, Copy)]
 pub(super) enum Source<'a> {
+    /// The tool, or its server on its behalf.
     Tool,
     /// The tool, naming its own error.
     Named(&'a Failure),
-    /// The server, turning the call away.
-    Rejection,
     /// The server, failing.
     Fault,
 }
@@ -54,6 +53,8 @@ struct Reading<'a> {
     verdict: Verdict,
     /// The message of the `errors` rule that named it.
     named: Option<String>,
+    /// Whether that rule went by what the error says, rather than matching any.
+    is_recognised: bool,
     /// What each level's rules saw, and the status that they came to, innermost first.
     seen: Vec<(Scope, ToolResult, Status)>,
     observed: Vec<Verdict>,
@@ -69,8 +70,15 @@ impl Call {
     ) -> Judgement {
         let failed = result.is_error();
         let verdict = self.verdict(ticket, if failed { Status::ToolError } else { Status::Ok });
-        let mut reading =
-            Reading { call: self, result, verdict, named: None, seen: Vec::new(), observed: Vec::new() };
+        let mut reading = Reading {
+            call: self,
+            result,
+            verdict,
+            named: None,
+            is_recognised: false,
+            seen: Vec::new(),
+            observed: Vec::new(),
+        };
         if let Source::Named(Failure { status, message, field, retry_after }) = source {
             let status = if status.can_name_an_error() { *status } else { Status::ToolError };
             let field = field.as_ref().map(|name| stipule_json::pointer::child("", name));
@@ -81,15 +89,17 @@ impl Call {
             .and_then(|()| Findings::gather(self, ticket, &reading.seen, &mut reading.verdict, now));
 
         let is_named = reading.named.is_some();
+        // A repeat is the caller's to decide, unless no receipt could clear it or it could not be put right.
+        let needs_a_person = self.effect() == Effect::Irreversible || self.plan.has_key();
         let effected = match source {
-            Source::Rejection => Effected::NotBegun,
-            Source::Fault => Effected::Unknown,
             _ if is_named && reading.verdict.status == Status::OutcomeUnknown => Effected::Unknown,
+            Source::Fault if !reading.is_recognised && self.is_once() => Effected::Unknown,
+            Source::Fault if !reading.is_recognised => Effected::Maybe,
             _ if is_named => Effected::No,
             // A breach does not undo the call.
             _ if !failed => Effected::Yes,
-            Source::Tool if self.effect() != Effect::Irreversible && findings.is_ok() => Effected::No,
-            _ => Effected::Unknown,
+            _ if self.is_once() && (needs_a_person || findings.is_err()) => Effected::Unknown,
+            _ => Effected::Maybe,
         };
         let observed = std::mem::take(&mut reading.observed);
         let (answer, findings) = match findings {
@@ -155,6 +165,7 @@ impl Reading<'_> {
                 .as_ref()
                 .and_then(|expr| expr.text(scope).ok()?.trim_end_matches('s').parse().ok());
             self.verdict.rules.push(rule.id.clone());
+            self.is_recognised = rule.expr.reads("text") || rule.expr.reads("result");
             self.name(*status, message, field.clone(), seconds);
             break;
         }

@@ -7,9 +7,10 @@ use stipule_json::{Object, Raw};
 
 use super::locks::{self, Access};
 use super::txn::{StartAgain, Stored};
-use super::{OpenWrite, Txn, Version, keys};
+use super::{OpenWrite, Scan, Txn, Version, format1, keys};
+use crate::catalog::{Basis, FactSource};
 use crate::time::DAY;
-use crate::{Binding, Receipt, Time};
+use crate::{Binding, Catalog, Receipt, Time};
 
 /// No fact is kept longer, however busy its task.
 pub(crate) const MAX_AGE: Duration = DAY.saturating_mul(30);
@@ -41,7 +42,16 @@ pub struct Fact {
     pub(crate) seen: Option<Version>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) live_until: Option<Time>,
-    /// A later read of the same key did not bear it out.
+    /// The server and the rules that gave it. The application's own facts have none, nor do those of format 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) basis: Option<Basis>,
+    /// The store's epoch when its call began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) epoch: Option<u64>,
+    /// It records that a run took place, so it counts in a tally even once it is discredited.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_event: bool,
+    /// Another read of the same key, later or at the same time, did not bear it out.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) withdrawn: bool,
     /// It was established by an error, such as that there is no such thing.
@@ -61,17 +71,19 @@ impl Fact {
         receipt: Receipt,
         at: Time,
     ) -> Self {
-        let (name, tool) = (name.to_owned(), tool.to_owned());
         Self {
-            name,
+            name: name.to_owned(),
             key,
             value,
-            tool,
+            tool: tool.to_owned(),
             receipt,
             at,
             bound: Vec::new(),
             seen: None,
             live_until: None,
+            basis: None,
+            epoch: None,
+            is_event: false,
             withdrawn: false,
             by_error: false,
             is_doubtful: false,
@@ -86,8 +98,8 @@ fn present<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<R
 
 pub(crate) enum Standing {
     Live(Fact),
-    /// It would be live, were it not doubtful.
-    Doubtful(Fact),
+    /// It counts in a tally, and proves nothing. Why, in words for a model.
+    Doubtful(&'static str, Fact),
     Missing,
     /// Why, in words for a model.
     Stale(&'static str, Fact),
@@ -101,97 +113,152 @@ impl Standing {
     }
 }
 
-pub(crate) fn look_up(txn: &mut Txn<'_>, task: &str, name: &str, key: &str) -> Result<Standing, StartAgain> {
-    let fact = txn.get(&keys::fact(task, name, key));
-    judge(txn, name, key, fact)
+/// One task's facts, as one catalog judges them.
+#[derive(Clone, Copy)]
+pub(crate) struct Facts<'a> {
+    pub task: &'a str,
+    pub catalog: &'a Catalog,
 }
 
-fn judge(
-    txn: &mut Txn<'_>,
-    name: &str,
-    key: &str,
-    fact: Option<Stored<Fact>>,
-) -> Result<Standing, StartAgain> {
-    let (one, all) = (keys::resource(name, Some(key)), keys::resource(name, None));
-    let changed = txn.version(&one).max(txn.version(&all));
-    let holders = [
-        locks::blocker(txn, &keys::lock(&one), Access::Shared)?,
-        locks::blocker(txn, &keys::lock(&all), Access::Shared)?,
-    ];
-    if let Some(write) = holders.into_iter().flatten().next() {
-        return Ok(Standing::Held(write, fact.map(|stored| stored.value)));
+impl Facts<'_> {
+    pub fn look_up(self, txn: &mut Txn<'_>, name: &str, key: &str) -> Result<Standing, StartAgain> {
+        let fact = txn.get(&keys::fact(self.task, name, key));
+        self.judge(txn, name, key, fact)
     }
-    let Some(Stored { value: fact, version }) = fact else { return Ok(Standing::Missing) };
-    Ok(if fact.withdrawn {
-        Standing::Stale("a later read did not bear it out", fact)
-    } else if changed > fact.seen.unwrap_or(version) {
-        Standing::Stale("it has changed since it was read", fact)
-    } else if fact.live_until.is_some_and(|until| until <= txn.now) {
-        Standing::Stale("it was read too long ago", fact)
-    } else if fact.is_doubtful {
-        Standing::Doubtful(fact)
-    } else {
-        Standing::Live(fact)
-    })
+
+    /// Whether a server in force has shown the task this key, however long ago.
+    pub fn has_seen(self, txn: &mut Txn<'_>, name: &str, key: &str) -> bool {
+        txn.value::<Fact>(&keys::fact(self.task, name, key)).is_some_and(|fact| {
+            let is_in_force = fact.basis.as_ref().is_none_or(|basis| self.catalog.has_entry(&basis.entry));
+            is_in_force && !fact.by_error && !fact.is_doubtful
+        })
+    }
+
+    /// Every fact of one kind.
+    pub fn of_kind(self, txn: &mut Txn<'_>, name: &str) -> Result<Vec<Standing>, StartAgain> {
+        // A commit cannot expect a range, so it expects this: a whole write may come and go meanwhile.
+        txn.version(&keys::tally(self.task, name));
+        Ok(self.judge_range(txn, keys::facts(self.task, name), usize::MAX)?.0)
+    }
+
+    /// Every live fact, oldest first.
+    pub fn all_live(self, txn: &mut Txn<'_>) -> Result<Vec<Fact>, StartAgain> {
+        let (standings, _) = self.judge_range(txn, keys::all_facts(self.task), usize::MAX)?;
+        let mut facts: Vec<Fact> = standings.into_iter().filter_map(Standing::into_live).collect();
+        facts.sort_by_key(|fact| fact.at);
+        Ok(facts)
+    }
+
+    /// Whether there is a live fact of this kind.
+    pub fn any_live(self, txn: &mut Txn<'_>, name: &str) -> Result<bool, StartAgain> {
+        let is_live = |standing: &Standing| matches!(standing, Standing::Live(_));
+        let (first, more) = self.judge_range(txn, keys::facts(self.task, name), GLANCE)?;
+        Ok(first.iter().any(is_live)
+            || (more && !txn.is_rehearsal() && self.of_kind(txn, name)?.iter().any(is_live)))
+    }
+
+    fn judge_range(
+        self,
+        txn: &mut Txn<'_>,
+        prefix: String,
+        limit: usize,
+    ) -> Result<(Vec<Standing>, bool), StartAgain> {
+        let (facts, more) = txn.range::<Fact>(Scan::under(prefix, limit));
+        let standings = facts
+            .into_iter()
+            .map(|fact| self.judge(txn, &fact.value.name.clone(), &fact.value.key.clone(), Some(fact)));
+        Ok((standings.collect::<Result<_, _>>()?, more))
+    }
+
+    fn judge(
+        self,
+        txn: &mut Txn<'_>,
+        name: &str,
+        key: &str,
+        fact: Option<Stored<Fact>>,
+    ) -> Result<Standing, StartAgain> {
+        let changed = last_change(txn, name, key);
+        let holders = [
+            locks::blocker(txn, &keys::lock(&keys::resource(name, Some(key))), Access::Shared)?,
+            locks::blocker(txn, &keys::lock(&keys::resource(name, None)), Access::Shared)?,
+        ];
+        let fact = fact.map(Stored::into_dated).filter(|fact| !fact.is_tombstone());
+        if let Some(write) = holders.into_iter().flatten().next() {
+            return Ok(Standing::Held(write, fact));
+        }
+        let Some(fact) = fact else { return Ok(Standing::Missing) };
+        if Some(changed) > fact.seen {
+            return Ok(Standing::Stale("it has changed since it was read", fact));
+        }
+        let source = self.source(txn, &fact);
+        let ttl = source.ok().flatten().and_then(|source| source.ttl);
+        if fact.live_until.into_iter().chain(ttl.map(|ttl| fact.at + ttl)).any(|until| until <= txn.now) {
+            return Ok(Standing::Stale("it was read too long ago", fact));
+        }
+        let sources = self.catalog.fact_sources(name);
+        let may_be_outdated = fact.epoch.is_some_and(|epoch| epoch != txn.epoch())
+            && sources.iter().any(|source| source.is_read);
+        let why = match source {
+            _ if fact.withdrawn => "a later or overlapping read did not bear it out",
+            Err(why) => why,
+            _ if may_be_outdated => "the gate may have missed a later read",
+            _ if fact.is_doubtful => {
+                return Ok(Standing::Doubtful("its write gave no result that can be trusted", fact));
+            }
+            _ => return Ok(Standing::Live(fact)),
+        };
+        // Format 1 did not mark events, but they are the facts that no read gives.
+        let is_event =
+            fact.is_event || (fact.basis.is_none() && sources.iter().all(|source| !source.is_read));
+        Ok(if is_event { Standing::Doubtful(why, fact) } else { Standing::Stale(why, fact) })
+    }
+
+    /// The rule in force that would have given this fact, or why none would. The application's facts need none.
+    fn source(&self, txn: &mut Txn<'_>, fact: &Fact) -> Result<Option<&FactSource>, &'static str> {
+        // A catalog with no tools, as the console has, judges no call and only shows the facts.
+        if fact.tool.is_empty() || self.catalog.is_empty() {
+            return Ok(None);
+        }
+        let assumed = fact.basis.is_none().then(|| format1::basis(txn, self.catalog, fact)).flatten();
+        let basis = fact.basis.as_ref().or(assumed.as_ref());
+        let alike =
+            self.catalog.fact_sources(&fact.name).iter().filter(|source| Some(&source.basis) == basis);
+        match alike.min_by_key(|source| (source.tool != fact.tool, source.ttl.unwrap_or(Duration::MAX))) {
+            Some(source) => Ok(Some(source)),
+            None if basis.is_some_and(|basis| !self.catalog.has_entry(&basis.entry)) => {
+                Err("another server gave it")
+            }
+            None => Err("the rules for it have changed since it was read"),
+        }
+    }
 }
 
-fn judge_range(txn: &mut Txn<'_>, prefix: String, limit: usize) -> Result<(Vec<Standing>, bool), StartAgain> {
-    let (facts, more) = txn.scan_up_to::<Fact>(prefix, limit);
-    let standings = facts
-        .into_iter()
-        .map(|fact| judge(txn, &fact.value.name.clone(), &fact.value.key.clone(), Some(fact)));
-    Ok((standings.collect::<Result<_, _>>()?, more))
+impl Fact {
+    /// Stands for a read that failed before any had shown this key, so that a slower one is not believed.
+    pub(crate) fn tombstone(name: &str, key: &str) -> Self {
+        let fact = Self::new(name, key.to_owned(), None, "", Receipt(String::new()), Time(0));
+        Self { withdrawn: true, by_error: true, ..fact }
+    }
+
+    pub(crate) fn is_tombstone(&self) -> bool {
+        self.receipt.0.is_empty()
+    }
 }
 
-/// Every fact of one kind in a task.
-pub(crate) fn of_kind(txn: &mut Txn<'_>, task: &str, name: &str) -> Result<Vec<Standing>, StartAgain> {
-    // A commit cannot expect a range, so it expects this: a whole write may come and go meanwhile.
-    txn.version(&keys::tally(task, name));
-    Ok(judge_range(txn, keys::facts(task, name), usize::MAX)?.0)
+impl Stored<Fact> {
+    /// The fact with `seen` filled in, so that it keeps its age wherever it is stored next.
+    pub fn into_dated(self) -> Fact {
+        Fact { seen: self.value.seen.or(Some(self.version)), ..self.value }
+    }
 }
 
-/// Every live fact in a task, oldest first.
-pub(crate) fn all_live(txn: &mut Txn<'_>, task: &str) -> Result<Vec<Fact>, StartAgain> {
-    let (standings, _) = judge_range(txn, keys::all_facts(task), usize::MAX)?;
-    let mut facts: Vec<Fact> = standings.into_iter().filter_map(Standing::into_live).collect();
-    facts.sort_by_key(|fact| fact.at);
-    Ok(facts)
-}
-
-/// Whether the task has a live fact of this kind.
-pub(crate) fn any_live(txn: &mut Txn<'_>, task: &str, name: &str) -> Result<bool, StartAgain> {
-    let is_live = |standing: &Standing| matches!(standing, Standing::Live(_));
-    let (first, more) = judge_range(txn, keys::facts(task, name), GLANCE)?;
-    Ok(first.iter().any(is_live)
-        || (more && !txn.is_rehearsal() && of_kind(txn, task, name)?.iter().any(is_live)))
+/// The version at which a write last changed this resource, or all of its kind.
+pub(crate) fn last_change(txn: &mut Txn<'_>, name: &str, key: &str) -> Version {
+    txn.version(&keys::resource(name, Some(key))).max(txn.version(&keys::resource(name, None)))
 }
 
 /// Facts as expressions see them: a map by key.
 pub(crate) fn by_key(facts: impl IntoIterator<Item = Fact>) -> Raw {
     Object::from_distinct(facts.into_iter().map(|fact| (fact.key.into(), fact.value.unwrap_or(Raw::NULL))))
         .into()
-}
-
-/// Stores a fact, unless a read that began later has already done so.
-pub(crate) fn establish(txn: &mut Txn<'_>, task: &str, fact: &Fact) {
-    let key = keys::fact(task, &fact.name, &fact.key);
-    let overtaken = fact.seen.is_some_and(|seen| {
-        txn.version(&key) > seen
-            && txn.get::<Fact>(&key).is_some_and(|stored| stored.value.seen.unwrap_or(stored.version) > seen)
-    });
-    if !overtaken {
-        txn.put(key, fact, Some(txn.now + MAX_AGE));
-    }
-}
-
-/// Ends a fact's life. It is kept, because its key has still been seen.
-pub(crate) fn withdraw(txn: &mut Txn<'_>, task: &str, name: &str, key: &str, seen: Version) {
-    if let Some(fact) = txn.value::<Fact>(&keys::fact(task, name, key)) {
-        let seen = Some(fact.seen.unwrap_or(0).max(seen));
-        txn.put(
-            keys::fact(task, name, key),
-            &Fact { withdrawn: true, seen, ..fact },
-            Some(txn.now + MAX_AGE),
-        );
-    }
 }

@@ -5,15 +5,22 @@
 //! | `t/TASK/` | a task, which owns the rows below it |
 //! | `t/TASK/f/FACT/KEY` | a fact |
 //! | `t/TASK/v/FACT` | nothing: its version says when a write last added a fact of this kind |
-//! | `t/TASK/u/ID`, `t/TASK/s/ID` | a message of the user's; the tokens of a result |
+//! | `t/TASK/q/DIGEST` | the keys that a read last gave, where its arguments do not name them |
+//! | `t/TASK/u/ID`, `t/TASK/s/ENTRY.DIGEST` | a message of the user's; the tokens of a result |
 //! | `t/TASK/c/DIGEST`, `t/TASK/a/DIGEST` | a value that the user confirmed; failed attempts at a call |
+//! | `t/TASK/k/DIGEST` | nothing: a call that has been counted towards `rate`, and waits for its client's answer |
+//! | `g/TASK` | nothing: the task was given outcomes. It outlives the task |
 //! | `v/FACT`, `v/FACT/KEY` | nothing: the row's version is that of a kind of resource, or of one |
 //! | `m/DIGEST` | nothing: its version says when a task last changed a resource |
-//! | `w/RECEIPT` | a write that is running or unknown |
-//! | `l/…` | the open writes that hold a resource, a tally or a claim |
-//! | `d/DIGEST`, `x/RECEIPT` | a call that is done; its result |
+//! | `w/CATALOG/RECEIPT` | a write that is running or unknown, under the signature of the catalog that admitted it |
+//! | `u/RECEIPT` | a write that failed with an error that no rule names |
+//! | `h/CALLER/RECEIPT`, `x/RECEIPT` | a write that has ended; its result, if that is large |
+//! | `c/DIGEST`, `….CALLER`, `….CALLER.TASK` | links to the writes with one key, or with one set of values |
+//! | `l/…` | the open writes that hold a resource or a tally |
 //! | `p/DIGEST` | a proposal |
 //! | `r/DIGEST` | a caller's recent calls, for `rate` |
+//!
+//! [`format1`](super::format1) has the rows that only format 1 wrote.
 
 use std::borrow::Cow;
 
@@ -22,6 +29,7 @@ use crate::Receipt;
 use crate::digest::digest;
 
 pub const OPEN_WRITES: &str = "w/";
+pub const HISTORY: &str = "h/";
 pub const PROPOSALS: &str = "p/";
 
 /// A fact's key as part of a row's key. It never ends in `/`, which would make the row an owner.
@@ -54,6 +62,15 @@ pub fn results(task: &str) -> Key {
     [task, "s/"].concat()
 }
 
+pub fn result_tokens(task: &str, entry: &str, tokens: &str) -> Key {
+    [&results(task), entry, ".", tokens].concat()
+}
+
+/// The entry of the server that gave the result in this row. Format 1 did not keep it.
+pub fn entry_of_result(row: &str) -> Option<&str> {
+    row.rsplit('/').next()?.split_once('.').map(|(entry, _)| entry)
+}
+
 pub fn confirmed(task: &str, value: &str) -> Key {
     [task, "c/", &digest(&[value])].concat()
 }
@@ -71,11 +88,42 @@ pub fn marker(caller: &str, task: Option<&str>, resource: &str) -> Key {
     ["m/", &digest(&[caller, task.unwrap_or_default(), resource])].concat()
 }
 
-pub fn open_write(receipt: &Receipt) -> Key {
-    [OPEN_WRITES, &receipt.0].concat()
+pub fn listing(task: &str, call: &str, fact: &str) -> Key {
+    [task, "q/", &digest(&[call, fact])].concat()
 }
 
-/// The lock on a resource or a claim.
+pub fn suspended(task: &str, call: &str) -> Key {
+    [task, "k/", call].concat()
+}
+
+pub fn steered(task: &str) -> Key {
+    ["g/", task.trim_start_matches("t/").trim_end_matches('/')].concat()
+}
+
+/// The open writes that one catalog admitted.
+pub fn open_writes(signature: &str) -> Key {
+    [OPEN_WRITES, signature, "/"].concat()
+}
+
+pub fn failed_write(receipt: &Receipt) -> Key {
+    ["u/", &receipt.0].concat()
+}
+
+pub fn history(caller: &str) -> Key {
+    [HISTORY, &digest(&[caller]), "/"].concat()
+}
+
+/// The index of everyone's writes under one digest.
+pub fn index(digest: &str) -> Key {
+    ["c/", digest].concat()
+}
+
+/// The part of an index that belongs to one caller or task.
+pub fn index_within(index: &str, owner: &str) -> Key {
+    [index, ".", owner].concat()
+}
+
+/// The lock on a resource or a tally.
 pub fn lock(of: &str) -> Key {
     ["l/", of].concat()
 }
@@ -83,10 +131,6 @@ pub fn lock(of: &str) -> Key {
 /// All of a task's facts of one kind, as a resource.
 pub fn tally(task: &str, fact: &str) -> Key {
     [task, "v/", fact].concat()
-}
-
-pub fn done(parts: &[&str]) -> Key {
-    ["d/", &digest(parts)].concat()
 }
 
 pub fn result(receipt: &Receipt) -> Key {

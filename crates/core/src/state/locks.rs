@@ -2,10 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::txn::StartAgain;
-use super::writes::{self, Fate};
-use super::{Key, OpenWrite, Txn, keys};
-use crate::Receipt;
+use super::{Key, OpenWrite, StartAgain, Txn, keys};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -18,7 +15,8 @@ pub(crate) enum Access {
 #[derive(Default, Serialize, Deserialize)]
 struct Lock {
     access: Access,
-    holders: Vec<Receipt>,
+    /// The keys of the holders' rows, less the prefix that all open writes have.
+    holders: Vec<String>,
 }
 
 /// The write that stands in the way of `access`. An unknown one comes first, since waiting will not clear it.
@@ -31,33 +29,47 @@ pub(crate) fn blocker(
     else {
         return Ok(None);
     };
-    let holders: Vec<Option<OpenWrite>> =
-        lock.holders.iter().map(|receipt| txn.value(&keys::open_write(receipt))).collect();
+    let holders: Vec<Option<OpenWrite>> = lock
+        .holders
+        .iter()
+        .map(|holder| OpenWrite::load(txn, &[keys::OPEN_WRITES, holder].concat()))
+        .collect();
     // A holder is gone if it finished between two loads.
     let Some(holders) = holders.into_iter().collect::<Option<Vec<_>>>() else {
         return Err(txn.start_again());
     };
-    let Some(write) = holders.into_iter().max_by_key(|write| write.is_unknown(txn.now)) else {
+    holders.iter().try_for_each(|write| write.watch(txn))?;
+    let Some(write) = holders.into_iter().max_by_key(|write| write.has_lapsed(txn)) else {
         return Ok(None);
     };
-    if write.is_unknown(txn.now) && !write.once {
-        // Its gateway is gone. It may be repeated, so all that matters is that it may have changed things.
-        writes::close(txn, &write, Fate::Unknown);
+    if !write.once && write.has_lapsed(txn) {
+        write.let_go(txn);
         return Err(txn.start_again());
     }
     Ok(Some(Box::new(write)))
 }
 
-pub(crate) fn take(txn: &mut Txn<'_>, key: Key, access: Access, receipt: &Receipt) {
-    let mut lock = txn.value::<Lock>(&key).unwrap_or_default();
-    lock.access = access;
-    lock.holders.push(receipt.clone());
-    txn.put(key, &lock, None);
+pub(crate) fn take_all(txn: &mut Txn<'_>, write: &OpenWrite) {
+    for (key, access) in &write.locks {
+        let mut lock = txn.value::<Lock>(key).unwrap_or_default();
+        lock.access = *access;
+        lock.holders.push(holder(&write.row).to_owned());
+        txn.put(key.clone(), &lock, None);
+    }
 }
 
-pub(crate) fn release(txn: &mut Txn<'_>, key: &Key, access: Access, receipt: &Receipt) {
-    let mut lock =
-        if access == Access::Shared { txn.value::<Lock>(key).unwrap_or_default() } else { Lock::default() };
-    lock.holders.retain(|holder| holder != receipt);
-    if lock.holders.is_empty() { txn.delete(key.clone()) } else { txn.put(key.clone(), &lock, None) }
+pub(crate) fn release_all(txn: &mut Txn<'_>, write: &OpenWrite) {
+    for (key, access) in &write.locks {
+        let mut lock = if *access == Access::Shared {
+            txn.value::<Lock>(key).unwrap_or_default()
+        } else {
+            Lock::default()
+        };
+        lock.holders.retain(|other| other != holder(&write.row));
+        if lock.holders.is_empty() { txn.delete(key.clone()) } else { txn.put(key.clone(), &lock, None) }
+    }
+}
+
+fn holder(row: &Key) -> &str {
+    row.strip_prefix(keys::OPEN_WRITES).unwrap_or(row)
 }

@@ -46,6 +46,9 @@ pub struct Proposal {
     /// The decision, if there is one.
     pub decided: Option<Decided>,
     pub(crate) key: Key,
+    /// A digest of the entry of the server that it would go to. Format 1 did not keep it.
+    #[serde(default)]
+    pub(crate) entry: Option<String>,
 }
 
 /// Why a proposal cannot be decided.
@@ -76,7 +79,7 @@ impl Proposal {
 
     /// Records the decision of `by`. An approval can be withdrawn until it is spent.
     pub fn decide(txn: &mut Txn<'_>, id: &str, decision: Decided, by: &str) -> Result<Self, DecideError> {
-        let start = id.get(1..=KEY_IN_ID).ok_or(DecideError::NotWaiting)?;
+        let start = id.get(1..=KEY_IN_ID).filter(|start| start.is_ascii()).ok_or(DecideError::NotWaiting)?;
         let found = txn
             .scan::<Self>([keys::PROPOSALS, start].concat())
             .into_iter()

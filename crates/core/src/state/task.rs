@@ -5,9 +5,9 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 use stipule_json::{Object, Raw};
 
-use super::facts::{self, Standing};
+use super::facts::{self, Facts, Standing};
 use super::txn::StartAgain;
-use super::{Fact, Key, Txn, keys};
+use super::{Fact, Key, Txn, keys, readings};
 use crate::catalog::READ_ONLY;
 use crate::contract::file::Effect;
 use crate::contract::rules::Reads;
@@ -35,7 +35,12 @@ pub(crate) enum Phase<'c> {
     Free,
     ReadOnly,
     AllDone,
-    Working { name: &'c str, outcome: &'c crate::catalog::Outcome },
+    /// It was given outcomes, and they have gone with the rest of it.
+    Ended,
+    Working {
+        name: &'c str,
+        outcome: &'c crate::catalog::Outcome,
+    },
 }
 
 impl Phase<'_> {
@@ -43,7 +48,7 @@ impl Phase<'_> {
         match self {
             Self::Free => true,
             _ if plan.is_feedback() => true,
-            Self::ReadOnly | Self::AllDone => effect == Effect::Read,
+            Self::ReadOnly | Self::AllDone | Self::Ended => effect == Effect::Read,
             Self::Working { outcome, .. } => outcome.tools.iter().any(|tool| tool == plan.name()),
         }
     }
@@ -84,6 +89,15 @@ impl Session {
         self.key.get_or_init(|| keys::task(&self.caller.id, &self.task.label()))
     }
 
+    pub(crate) fn facts<'a>(&'a self, catalog: &'a Catalog) -> Facts<'a> {
+        Facts { task: self.key(), catalog }
+    }
+
+    /// Whether a controller has ever limited it to some outcomes.
+    pub(crate) fn was_limited(&self, txn: &mut Txn<'_>) -> bool {
+        txn.version(&keys::steered(self.key())) > 0
+    }
+
     /// Loads the task's record, first clearing away a task of the same name that has ended.
     pub(crate) fn open(&self, txn: &mut Txn<'_>) -> Result<Option<Record>, StartAgain> {
         if txn.has_expired(self.key()) {
@@ -105,6 +119,11 @@ impl Session {
         if before.is_none_or(|before| before != record || txn.now - before.used > MINUTE) {
             record.used = txn.now;
             txn.put(self.key().to_owned(), &record, Some(txn.now + DAY));
+            match record.outcomes.as_deref() {
+                Some([]) => txn.delete(keys::steered(self.key())),
+                Some(_) if !self.was_limited(txn) => txn.put(keys::steered(self.key()), &(), None),
+                _ => {}
+            }
         }
         Ok(record)
     }
@@ -116,8 +135,11 @@ impl Session {
 
     /// Gives the task its outcomes, in order, and starts on the first.
     pub fn set_outcomes(&self, txn: &mut Txn<'_>, outcomes: &[String]) {
-        let _ = self
-            .update(txn, |record| (record.outcomes, record.finished) = (Some(outcomes.to_vec()), Vec::new()));
+        let _ = self.update(txn, |record| {
+            record.outcomes = Some(outcomes.to_vec());
+            record.finished.clear();
+        });
+        txn.make_durable();
     }
 
     /// Notes a message of the user's, if any rule will ask.
@@ -152,19 +174,19 @@ impl Session {
     pub fn assert(&self, txn: &mut Txn<'_>, name: &str, key: &str, value: &Raw, receipt: &Receipt) {
         if self.update(txn, |_| {}).is_ok() {
             let fact = Fact::new(name, key.to_owned(), Some(value.clone()), "", receipt.clone(), txn.now);
-            facts::establish(txn, self.key(), &fact);
+            readings::establish(txn, self.key(), &fact, None);
         }
     }
 
     /// What the task has established that still holds, oldest first.
-    pub fn claims(&self, txn: &mut Txn<'_>) -> Vec<Fact> {
-        self.open(txn).and_then(|_| facts::all_live(txn, self.key())).unwrap_or_default()
+    pub fn claims(&self, txn: &mut Txn<'_>, catalog: &Catalog) -> Vec<Fact> {
+        self.open(txn).and_then(|_| self.facts(catalog).all_live(txn)).unwrap_or_default()
     }
 
     /// The tools that the task may be shown now.
     pub fn offer(&self, txn: &mut Txn<'_>, catalog: &Catalog) -> Vec<Arc<Plan>> {
         let mut offer = || {
-            let phase = self.phase(txn, catalog)?;
+            let phase = self.phase(txn, catalog, self.steered)?;
             let candidates = || {
                 catalog
                     .visible(&self.caller, txn.now)
@@ -174,7 +196,7 @@ impl Session {
             let mut missing: indexmap::IndexSet<&str> =
                 candidates.iter().flat_map(|plan| plan.always_required()).collect();
             for fact in missing.clone() {
-                if self.open(txn).is_ok() && facts::any_live(txn, self.key(), fact)? {
+                if self.open(txn).is_ok() && self.facts(catalog).any_live(txn, fact)? {
                     missing.swap_remove(fact);
                 }
             }
@@ -188,21 +210,29 @@ impl Session {
 
     /// The name of the outcome that the task is working on, if any.
     pub fn current_outcome(&self, txn: &mut Txn<'_>, catalog: &Catalog) -> Option<String> {
-        match self.phase(txn, catalog).ok()? {
+        match self.phase(txn, catalog, self.steered).ok()? {
             Phase::Working { name, .. } => Some(name.to_owned()),
-            Phase::ReadOnly => Some(READ_ONLY.to_owned()),
+            Phase::ReadOnly | Phase::Ended => Some(READ_ONLY.to_owned()),
             Phase::Free | Phase::AllDone => None,
         }
     }
 
-    /// Moves past the outcomes that are done, and gives the one that is not.
-    pub(crate) fn phase<'c>(&self, txn: &mut Txn<'_>, catalog: &'c Catalog) -> Result<Phase<'c>, StartAgain> {
+    /// Moves past the outcomes that are done, and gives the one that is not. Stored outcomes count if it is `steered`.
+    pub(crate) fn phase<'c>(
+        &self,
+        txn: &mut Txn<'_>,
+        catalog: &'c Catalog,
+        steered: bool,
+    ) -> Result<Phase<'c>, StartAgain> {
         match self.outcomes.first() {
-            None if !self.steered => return Ok(Phase::Free),
-            Some(first) if !self.steered && first == READ_ONLY => return Ok(Phase::ReadOnly),
+            None if !steered => return Ok(Phase::Free),
+            Some(first) if !steered && first == READ_ONLY => return Ok(Phase::ReadOnly),
             _ => {}
         }
         let record = if self.open(txn)?.is_some() { self.update(txn, |_| {})? } else { Record::default() };
+        if record.outcomes.is_none() && self.was_limited(txn) {
+            return Ok(Phase::Ended);
+        }
         let outcomes = record.outcomes.as_deref().unwrap_or(&self.outcomes);
         let finished =
             outcomes.iter().zip(&record.finished).take_while(|(wanted, done)| wanted == done).count();
@@ -217,7 +247,8 @@ impl Session {
             let mut scope = Scope::default();
             self.set_context(txn, reads, &mut scope);
             let kinds = reads.facts.iter().map(|fact| {
-                let live = facts::of_kind(txn, self.key(), fact)?.into_iter().filter_map(Standing::into_live);
+                let live =
+                    self.facts(catalog).of_kind(txn, fact)?.into_iter().filter_map(Standing::into_live);
                 Ok((fact.as_str().into(), facts::by_key(live)))
             });
             scope.set_json("facts", Object::from_distinct(kinds.collect::<Result<Vec<_>, _>>()?).into());

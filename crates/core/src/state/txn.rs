@@ -3,6 +3,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use stipule_json::Raw;
 
+use super::Host;
 use crate::{Entry, Time};
 
 /// The name of a row. A key that ends in `/` owns every key that starts with it: they are deleted with it.
@@ -138,6 +139,7 @@ pub struct Txn<'s> {
     snapshot: &'s Snapshot,
     /// The time.
     pub now: Time,
+    pub(crate) host: &'s dyn Host,
     missing: Option<Query>,
     read: Vec<(&'s str, Version)>,
     batch: Batch,
@@ -147,10 +149,11 @@ pub struct Txn<'s> {
 
 impl<'s> Txn<'s> {
     /// A run over what has been loaded so far.
-    pub fn new(snapshot: &'s Snapshot, now: Time) -> Self {
+    pub fn new(snapshot: &'s Snapshot, now: Time, host: &'s dyn Host) -> Self {
         Self {
             snapshot,
             now,
+            host,
             missing: None,
             read: Vec::new(),
             batch: Batch::default(),
@@ -196,7 +199,7 @@ impl<'s> Txn<'s> {
         row.expires.is_none_or(|expires| self.now < expires)
     }
 
-    fn decode<T: DeserializeOwned>(&mut self, key: &str, row: &Row) -> Option<Stored<T>> {
+    pub(crate) fn decode<T: DeserializeOwned>(&mut self, key: &str, row: &Row) -> Option<Stored<T>> {
         if !self.counts(row) {
             return None;
         }
@@ -224,22 +227,29 @@ impl<'s> Txn<'s> {
         self.row(key).is_some_and(|row| !self.counts(row))
     }
 
-    /// The rows under `prefix`, and whether `limit` cut them short. A commit does not notice if they change.
-    pub(crate) fn scan_up_to<T: DeserializeOwned>(
-        &mut self,
-        prefix: Key,
-        limit: usize,
-    ) -> (Vec<Stored<T>>, bool) {
-        let scan = Scan::under(prefix, limit);
-        let Some(rows) = self.snapshot.scans.get(&scan) else {
+    /// The rows in a range, undecoded and expired ones too. A commit does not notice if they change.
+    pub(crate) fn rows(&mut self, scan: Scan) -> &'s [(Key, Row)] {
+        self.snapshot.scans.get(&scan).map(Vec::as_slice).unwrap_or_else(|| {
             self.missing.get_or_insert_default().scans.push(scan);
-            return (Vec::new(), false);
-        };
+            &[]
+        })
+    }
+
+    /// The values in a range, and whether its limit cut them short.
+    pub(crate) fn range<T: DeserializeOwned>(&mut self, scan: Scan) -> (Vec<Stored<T>>, bool) {
+        let limit = scan.limit;
+        let rows = self.rows(scan);
         (rows.iter().filter_map(|(key, row)| self.decode(key, row)).collect(), rows.len() == limit)
     }
 
     pub(crate) fn scan<T: DeserializeOwned>(&mut self, prefix: Key) -> Vec<T> {
-        self.scan_up_to(prefix, usize::MAX).0.into_iter().map(|stored| stored.value).collect()
+        self.range(Scan::under(prefix, usize::MAX)).0.into_iter().map(|stored| stored.value).collect()
+    }
+
+    /// The store's [epoch](Snapshot::epoch).
+    pub(crate) fn epoch(&mut self) -> u64 {
+        self.clock();
+        self.snapshot.epoch
     }
 
     /// No write that has yet to finish will have a version as low as this.
@@ -260,6 +270,7 @@ impl<'s> Txn<'s> {
         self.batch.delete.push(key);
     }
 
+    /// Has the commit survive a power cut before it is reported.
     pub(crate) fn make_durable(&mut self) {
         self.batch.durable = true;
     }
@@ -268,6 +279,11 @@ impl<'s> Txn<'s> {
     pub(crate) fn start_again(&mut self) -> StartAgain {
         self.again = true;
         StartAgain
+    }
+
+    /// Fails if the run has been told to [start again](Self::start_again).
+    pub(crate) fn check_consistent(&self) -> Result<(), StartAgain> {
+        if self.again { Err(StartAgain) } else { Ok(()) }
     }
 
     /// Adds a line to the journal, if this run counts.

@@ -1,22 +1,15 @@
 //! A write's life: opened before it is sent, and closed when its fate is known.
 
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 use stipule_json::Raw;
 
+use super::format1::AnyWrite;
+use super::history::Claim;
+use super::lease::Lease;
 use super::locks::{self, Access};
-use super::{Fact, Key, Proposal, Txn, facts, keys};
+use super::{Fact, Key, Proposal, Txn, Version, facts, keys, readings};
 use crate::time::DAY;
 use crate::{Answer, Entry, Event, Receipt, TaskId, Time};
-
-/// How long a write counts as running without word from the process that runs it.
-pub const LEASE: Duration = Duration::from_secs(10);
-
-/// The largest result that is kept for a repeat of its call.
-const MAX_STORED_RESULT: usize = 1 << 20;
-/// Bounds the row of an unknown write that task after task repeats.
-const MAX_CLAIMS: usize = 1000;
 
 /// A write that is running, or whose outcome is unknown. It holds all that settling it needs, so
 /// that any process can do so.
@@ -37,31 +30,39 @@ pub struct OpenWrite {
     pub evidence: Vec<Fact>,
     /// When it was claimed.
     pub began: Time,
-    /// Until when it counts as running.
-    pub(crate) lease_until: Time,
+    /// The key of its own row.
+    pub(crate) row: Key,
+    pub(crate) lease: Lease,
     /// Raised when another attempt takes it over. An earlier attempt can then report only success.
     pub(crate) fence: u32,
     pub(crate) once: bool,
-    /// Stands for the arguments as the caller sent them.
-    pub(crate) identity: String,
+    /// How later calls recognise it, if it must run only once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) claim: Option<Claim>,
+    /// Its caller has left unanswered.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_abandoned: bool,
+    /// Its retry may come from any task, since it has been unknown, abandoned, or repeated from another.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) spans_tasks: bool,
+    /// It carries a key by which its server knows it, under `reconcile: resend`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) can_resend: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) locks: Vec<(Key, Access)>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) resources: Vec<Key>,
-    /// Rows to write once it is done, each with how long it counts.
-    pub(crate) claims: Vec<(Key, Option<Duration>)>,
     /// Markers to raise once it is done.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) marks: Vec<Key>,
-    /// Markers whose raising means that it may have been undone.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) undone_by: Vec<Key>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) repeat_of: Option<Receipt>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) approval: Option<Proposal>,
     /// What it establishes if it is done and there is no result to go by.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) presumed: Vec<Fact>,
+    /// The store's clock when it was claimed, if it establishes anything.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) seen: Option<Version>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) probe: Option<PreparedProbe>,
 }
@@ -74,19 +75,9 @@ pub(crate) struct PreparedProbe {
     pub write_arguments: Raw,
     pub call: Raw,
     pub arguments: Raw,
-}
-
-/// A call that is done.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Done {
-    pub receipt: Receipt,
-    pub at: Time,
-    pub caller: String,
-    pub identity: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub repeat_of: Option<Receipt>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub undone_by: Vec<Key>,
+    /// A digest of the read's tool, its server's entry and the names of its arguments. Format 1 did not keep it.
+    #[serde(default)]
+    pub basis: Option<String>,
 }
 
 /// What became of a write.
@@ -97,161 +88,121 @@ pub(crate) enum Fate<'a> {
     /// The server never began it, so its approval is still good.
     NotBegun,
     NotDone,
+    /// It has ended in an error, and may have acted first.
+    Failed,
+    /// It may have acted, and may yet.
     Unknown,
 }
 
 impl OpenWrite {
-    /// Whether nobody is known to be waiting for its answer any more.
-    pub fn is_unknown(&self, now: Time) -> bool {
-        self.lease_until <= now
-    }
-
-    /// Whether someone must say what became of it, should its outcome be unknown. One that may be repeated clears by itself.
-    pub fn needs_resolving(&self) -> bool {
-        self.once
-    }
-
     /// Every write that is running or unknown, oldest first.
     pub fn all(txn: &mut Txn<'_>) -> Vec<Self> {
-        txn.scan(keys::OPEN_WRITES.to_owned())
+        let mut all: Vec<Self> =
+            txn.scan(keys::OPEN_WRITES.to_owned()).into_iter().map(|AnyWrite(write)| write).collect();
+        all.sort_by_key(|write| write.began);
+        all
     }
 
-    /// Extends the lease of a write that this attempt still holds.
-    pub fn renew(txn: &mut Txn<'_>, receipt: &Receipt, fence: u32) {
-        if let Some(write) =
-            txn.value::<Self>(&keys::open_write(receipt)).filter(|write| write.fence == fence)
-        {
-            txn.put(keys::open_write(receipt), &Self { lease_until: txn.now + LEASE, ..write }, None);
-        }
+    pub(crate) fn load(txn: &mut Txn<'_>, row: &str) -> Option<Self> {
+        txn.value(row).map(|AnyWrite(write)| write)
     }
 
-    /// Closes a write that was claimed, if it was, and never sent.
-    pub fn withdraw(txn: &mut Txn<'_>, receipt: &Receipt) {
-        if let Some(write) = txn.value::<Self>(&keys::open_write(receipt)).filter(|write| write.fence == 0) {
-            close(txn, &write, Fate::NotBegun);
-        }
-    }
-
-    /// Settles an unknown write on the word of `by`.
-    pub fn resolve(txn: &mut Txn<'_>, receipt: &Receipt, done: bool, by: &str) -> Result<Self, ResolveError> {
-        let write = txn.value::<Self>(&keys::open_write(receipt)).ok_or(ResolveError::NotOpen)?;
-        if !write.is_unknown(txn.now) {
-            return Err(ResolveError::StillRunning);
-        }
-        close(txn, &write, if done { Fate::Done(None) } else { Fate::NotDone });
-        if done {
-            presume(txn, &write, |fact| fact);
-        }
-        let detail = Some(format!("{}, according to {by}", if done { "done" } else { "not done" }));
-        txn.journal(|| Entry { detail, ..write.entry(Event::Resolved) });
-        Ok(write)
+    pub(crate) fn store(&self, txn: &mut Txn<'_>) {
+        txn.put(self.row.clone(), self, None);
     }
 
     pub(crate) fn entry(&self, event: Event) -> Entry {
-        let (tool, caller, receipt) = (self.tool.clone(), self.caller.clone(), Some(self.receipt.clone()));
-        Entry { event, tool, caller, task: self.task.label(), receipt, ..Entry::default() }
-    }
-}
-
-/// Why a write cannot be resolved.
-#[derive(Debug, PartialEq, thiserror::Error)]
-pub enum ResolveError {
-    /// It is settled already, or there never was one.
-    #[error("no write with that receipt is waiting to be resolved")]
-    NotOpen,
-    /// Its gateway is alive and waiting for the answer.
-    #[error("that write is still running; its outcome is not yet unknown")]
-    StillRunning,
-}
-
-pub(crate) fn open(txn: &mut Txn<'_>, write: &OpenWrite) {
-    for (lock, access) in &write.locks {
-        locks::take(txn, lock.clone(), *access, &write.receipt);
-    }
-    txn.put(keys::open_write(&write.receipt), write, None);
-    if write.once {
-        txn.make_durable();
-    }
-}
-
-/// Has an open write count as done under one more claim, if it comes to be done.
-pub(crate) fn join(txn: &mut Txn<'_>, write: &mut OpenWrite, claim: &Key, window: Option<Duration>) {
-    if write.claims.len() < MAX_CLAIMS && write.claims.iter().all(|(known, _)| known != claim) {
-        write.claims.push((claim.clone(), window));
-        txn.put(keys::open_write(&write.receipt), write, None);
-    }
-}
-
-/// Records the fate of a write whose row is in the store.
-pub(crate) fn close(txn: &mut Txn<'_>, write: &OpenWrite, fate: Fate<'_>) {
-    let row = keys::open_write(&write.receipt);
-    if write.once {
-        txn.make_durable();
-    }
-    match fate {
-        // It keeps its locks, for as long as it takes someone to find out.
-        Fate::Unknown if write.once => {
-            return txn.put(
-                row,
-                &OpenWrite { lease_until: write.lease_until.min(txn.now), ..write.clone() },
-                None,
-            );
-        }
-        Fate::Unknown => raise_versions(txn, write),
-        Fate::Done(answer) => record_done(txn, write, answer, |_, _| true),
-        Fate::NotBegun => write.approval.iter().for_each(|approval| approval.store(txn)),
-        Fate::NotDone => {}
-    }
-    for (lock, access) in &write.locks {
-        locks::release(txn, lock, *access, &write.receipt);
-    }
-    txn.delete(row);
-}
-
-/// Records that a write happened, under each of its claims that `is_free`.
-pub(crate) fn record_done(
-    txn: &mut Txn<'_>,
-    write: &OpenWrite,
-    answer: Option<&Answer>,
-    is_free: impl Fn(&mut Txn<'_>, &str) -> bool,
-) {
-    raise_versions(txn, write);
-    for marker in &write.marks {
-        txn.put(marker.clone(), &(), Some(txn.now + facts::MAX_AGE));
-    }
-    let done = Done {
-        receipt: write.receipt.clone(),
-        at: txn.now,
-        caller: write.caller.clone(),
-        identity: write.identity.clone(),
-        repeat_of: write.repeat_of.clone(),
-        undone_by: write.undone_by.clone(),
-    };
-    for (claim, window) in &write.claims {
-        if is_free(txn, claim) {
-            txn.put(claim.clone(), &done, window.map(|window| txn.now + window));
+        Entry {
+            event,
+            tool: self.tool.clone(),
+            caller: self.caller.clone(),
+            task: self.task.label(),
+            receipt: Some(self.receipt.clone()),
+            ..Entry::default()
         }
     }
-    let kept_for =
-        write.claims.iter().map(|(_, window)| window.unwrap_or(facts::MAX_AGE).min(facts::MAX_AGE)).max();
-    if let Some((answer, kept_for)) =
-        answer.filter(|answer| answer.result.0.size_hint() <= MAX_STORED_RESULT).zip(kept_for)
-    {
-        txn.put(keys::result(&write.receipt), &answer.result.0, Some(txn.now + kept_for));
-    }
-}
 
-/// Establishes what a write must have, for a write that has no usable result.
-pub(crate) fn presume(txn: &mut Txn<'_>, write: &OpenWrite, adjust: impl Fn(Fact) -> Fact) {
-    let task = keys::task(&write.caller, &write.task.label());
-    for fact in &write.presumed {
-        facts::establish(txn, &task, &adjust(Fact { seen: None, ..fact.clone() }));
+    pub(crate) fn open(&self, txn: &mut Txn<'_>) {
+        locks::take_all(txn, self);
+        self.claim.iter().for_each(|claim| claim.link_open(txn, self));
+        self.store(txn);
+        // A power cut must not leave the facts that it changes looking fresh.
+        if self.once || !self.resources.is_empty() {
+            txn.make_durable();
+        }
     }
-}
 
-fn raise_versions(txn: &mut Txn<'_>, write: &OpenWrite) {
-    for resource in &write.resources {
-        // It outlives every fact that it makes stale.
-        txn.put(resource.clone(), &(), Some(txn.now + facts::MAX_AGE + DAY));
+    /// Records the fate of a write whose row is in the store.
+    pub(crate) fn close(&self, txn: &mut Txn<'_>, fate: Fate<'_>) {
+        if self.once {
+            txn.make_durable();
+        }
+        match fate {
+            // It keeps its locks, for as long as it takes someone to find out.
+            Fate::Unknown if self.once => {
+                Self { lease: Lease::given_up(txn), spans_tasks: true, ..self.clone() }.store(txn);
+            }
+            // It keeps them for one more lease, in case it is still on its way.
+            Fate::Unknown => Self { lease: Lease::new(txn), is_abandoned: false, ..self.clone() }.store(txn),
+            _ => {
+                self.record(txn, fate);
+                self.remove(txn);
+            }
+        }
+    }
+
+    /// Records what a write has done, whether or not it was ever open.
+    pub(crate) fn record(&self, txn: &mut Txn<'_>, fate: Fate<'_>) {
+        if !matches!(fate, Fate::NotBegun | Fate::NotDone) {
+            self.raise_versions(txn);
+        }
+        match fate {
+            Fate::Done(_) => {
+                for marker in &self.marks {
+                    txn.put(marker.clone(), &(), Some(txn.now + facts::MAX_AGE));
+                }
+            }
+            Fate::Failed => {
+                self.presumed.iter().for_each(|fact| readings::suppose(txn, &self.task_key(), fact));
+            }
+            Fate::NotBegun => self.approval.iter().for_each(|approval| approval.store(txn)),
+            Fate::NotDone | Fate::Unknown => {}
+        }
+        match (&self.claim, fate) {
+            (Some(claim), Fate::Done(answer)) => claim.record_done(txn, self, answer),
+            (Some(claim), Fate::Failed) => claim.record_failed(txn, self),
+            (Some(claim), Fate::NotBegun | Fate::NotDone) => claim.unlink(txn, self),
+            (None, _) | (_, Fate::Unknown) => {}
+        }
+    }
+
+    /// Ends an unknown write that may be repeated. All that matters is that it may have changed things.
+    pub(crate) fn let_go(&self, txn: &mut Txn<'_>) {
+        self.raise_versions(txn);
+        self.remove(txn);
+    }
+
+    fn remove(&self, txn: &mut Txn<'_>) {
+        locks::release_all(txn, self);
+        txn.delete(self.row.clone());
+    }
+
+    /// Establishes what it must have, for a write that has no usable result.
+    pub(crate) fn presume(&self, txn: &mut Txn<'_>, adjust: impl Fn(Fact) -> Fact) {
+        for fact in &self.presumed {
+            let fact = adjust(Fact { seen: None, ..fact.clone() });
+            readings::establish(txn, &self.task_key(), &fact, self.seen);
+        }
+    }
+
+    pub(crate) fn task_key(&self) -> Key {
+        keys::task(&self.caller, &self.task.label())
+    }
+
+    pub(crate) fn raise_versions(&self, txn: &mut Txn<'_>) {
+        for resource in &self.resources {
+            // A resource's row outlives every fact that it makes stale.
+            txn.put(resource.clone(), &(), Some(txn.now + facts::MAX_AGE + DAY));
+        }
     }
 }

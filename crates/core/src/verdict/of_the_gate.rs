@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Status, Verdict};
+use crate::{Receipt, Status, Verdict};
 
 const A_MOMENT: Duration = Duration::from_secs(5);
 
@@ -26,6 +26,21 @@ impl Verdict {
             "The same call was sent before and its answer was lost, so it may have happened.",
         )
         .advising("Find out whether it did. If not, send it again and it will run.")
+    }
+
+    /// Another caller's write is in the way, of which this one may learn nothing more.
+    pub(crate) fn another_caller_may_have_done_it() -> Self {
+        Self::refusal(Status::OutcomeUnknown, "Another caller's write that it depends on may or may not have happened.")
+            .advising("Do not assume either way. Tell the user that an operator must settle it first; `stipule pending` lists it.")
+    }
+
+    /// Names an unknown write, and the command by which a person settles it.
+    pub(crate) fn to_be_resolved(self, receipt: Receipt) -> Self {
+        let advice = format!(
+            "Do not assume either way. Tell the user, who can find out and then run \
+             `stipule resolve {receipt} done`, or the same with `not-done`."
+        );
+        Self { receipt: Some(receipt), ..self.advising(advice) }
     }
 
     /// The model's output ended inside the call.

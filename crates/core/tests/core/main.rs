@@ -1,4 +1,4 @@
-//! Core through its public interface: contracts with mistakes, and simulated gateways.
+//! Core through its public interface: contracts with mistakes, lints and routes.
 
 #![expect(
     clippy::unwrap_used,
@@ -10,4 +10,3 @@
 mod lint;
 mod mistakes;
 mod routes;
-mod simulation;

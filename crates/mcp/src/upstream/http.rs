@@ -69,6 +69,14 @@ impl Remote {
         self.uri.to_string()
     }
 
+    /// The headers that it was given, which are those marked as sensitive.
+    pub(super) fn settings(&self) -> Vec<(String, String)> {
+        let given = self.headers.iter().filter(|(_, value)| value.is_sensitive());
+        given
+            .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned()))
+            .collect()
+    }
+
     /// Logs in with `credential`, unless it has an `Authorization` header of its own.
     #[must_use]
     pub fn with_credential(self, credential: Arc<dyn Credential>) -> Self {

@@ -5,17 +5,18 @@ use std::time::Duration;
 use scopeguard::ScopeGuard;
 use stipule_core::dispatch::{Decision, Force};
 use stipule_core::state::Txn;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Run;
-use crate::driver::Guess;
+use crate::driver::{Driver, Guess};
 use crate::{Answer, Outcome, Step, Store, StoreError, Verdict};
 
 /// How long a call waits for its turn.
 const MAX_WAIT: Duration = Duration::from_secs(30);
 
-/// How often a waiting call looks for a write that has ended in another process.
-const POLL: Duration = Duration::from_millis(40);
+/// How often a waiting call looks for a write that has ended in another process, at first and in the end.
+const FIRST_POLL: Duration = Duration::from_millis(40);
+const LAST_POLL: Duration = Duration::from_millis(500);
 
 impl Run {
     /// Decides the call, waiting for its turn if it must.
@@ -30,9 +31,16 @@ impl Run {
     }
 
     async fn dispatch_write(mut self: Box<Self>, force: Force) -> Step {
-        let (gate, give_up) = (self.gate.clone(), Instant::now() + MAX_WAIT);
+        let (gate, began) = (self.gate.clone(), Instant::now());
+        let give_up = began + MAX_WAIT;
+        let place = gate.0.running.turns.join(self.call.queues());
+        if let Some(place) = &place
+            && timeout_at(give_up, place.reach_front()).await.is_err()
+        {
+            return self.refuse(Verdict::still_waiting());
+        }
         loop {
-            let write_ended = gate.0.write_ended.notified();
+            let write_ended = gate.0.running.write_ended.notified();
             // In a task of its own, so that a claim is given back if the caller leaves while it commits.
             let claiming = tokio::spawn(async move {
                 match self.decide(force).await {
@@ -53,21 +61,22 @@ impl Run {
             if Instant::now() >= give_up {
                 return self.refuse(Verdict::still_waiting());
             }
-            let _ = timeout(POLL, write_ended).await;
+            let _ = timeout((began.elapsed() / 4).clamp(FIRST_POLL, LAST_POLL), write_ended).await;
         }
     }
 
     async fn decide(&mut self, force: Force) -> Result<Decision, StoreError> {
-        let (call, shared) = (&self.call, &self.gate.0);
+        let (call, driver) = (&self.call, &self.gate.0.driver);
         let guess = if call.is_likely_new() && !std::mem::replace(&mut self.has_guessed, true) {
             Guess::AllAbsent
         } else {
             Guess::Nothing
         };
         let dispatch = |txn: &mut Txn<'_>| call.dispatch(txn, force);
-        let committed = match shared.store.transact(&shared.clock, guess, dispatch).await {
-            Err(_) if call.only_establishes() => {
-                Box::pin(Store::memory().transact(&shared.clock, Guess::Nothing, dispatch)).await?
+        let committed = match driver.transact(guess, dispatch).await {
+            Err(_) if call.can_run_without_state() => {
+                let stateless = Driver { store: Store::memory(), ..driver.clone() };
+                Box::pin(stateless.transact(Guess::Nothing, dispatch)).await?
             }
             committed => committed?,
         };
@@ -75,15 +84,18 @@ impl Run {
         Ok(committed.decision)
     }
 
-    async fn conclude(self: Box<Self>, decision: Result<Decision, StoreError>) -> Step {
+    async fn conclude(mut self: Box<Self>, decision: Result<Decision, StoreError>) -> Step {
         match decision {
             Ok(Decision::Run(ticket)) => self.issue(ticket),
             Ok(Decision::Answer(answer)) => self.answer(answer),
             Ok(Decision::Inquire(inquiry, answer)) => Box::pin(self.inquire(inquiry, answer)).await,
             Ok(Decision::Wait) => self.refuse(Verdict::store_is_down(StoreError::Contended)),
             Err(error) => {
-                self.withdraw_doubtful_claim();
-                self.refuse(Verdict::store_is_down(error))
+                let refusal = self.refuse(Verdict::store_is_down(error));
+                if self.call.may_open_write() {
+                    self.withdraw_doubtful_claim();
+                }
+                refusal
             }
         }
     }

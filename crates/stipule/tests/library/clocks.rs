@@ -59,7 +59,10 @@ async fn a_task_that_was_limited_stays_limited_after_it_has_ended() {
     named(&gate).set_outcomes(&["read_only".to_owned()]).await.unwrap();
     clock.set(clock.now() + 25 * 60 * MINUTE);
     for task in [named(&gate).steered(), named(&gate)] {
-        assert_eq!([call(&task, "book").await, call(&task, "booked").await], [Status::FailedPrecondition, Status::Ok]);
+        assert_eq!(
+            [call(&task, "book").await, call(&task, "booked").await],
+            [Status::FailedPrecondition, Status::Ok]
+        );
     }
     named(&gate).set_outcomes(&[]).await.unwrap();
     assert_eq!(call(&named(&gate), "book").await, Status::Ok);

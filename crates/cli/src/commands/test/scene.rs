@@ -27,7 +27,8 @@ pub struct Scene<'a> {
     exercised: &'a mut IndexSet<RuleId>,
     proposal: Option<String>,
     unknown: Option<Receipt>,
-    done: Option<Receipt>,
+    /// What `repeat: true` repeats.
+    repeated: Option<Receipt>,
 }
 
 impl<'a> Scene<'a> {
@@ -50,7 +51,7 @@ impl<'a> Scene<'a> {
         gate.install(Arc::clone(catalog));
         let gateway = if live { Some(project.start_alone(gate.clone()).await?) } else { None };
         let mut scene =
-            Self { case, gate, clock, gateway, exercised, proposal: None, unknown: None, done: None };
+            Self { case, gate, clock, gateway, exercised, proposal: None, unknown: None, repeated: None };
         let mut failure = None;
         for (index, step) in case.steps.iter().enumerate() {
             if let Err(message) = scene.step(step).await {
@@ -123,7 +124,7 @@ impl<'a> Scene<'a> {
         let mut arguments = step.args.clone().unwrap_or_else(|| Value::Object(Default::default()));
         if let (true, Value::Object(members)) = (step.repeat, &mut arguments) {
             members
-                .insert(REPEAT_OF.to_owned(), self.done.as_ref().map_or("none", |receipt| &receipt.0).into());
+                .insert(REPEAT_OF.to_owned(), self.repeated.as_ref().map_or("none", |receipt| &receipt.0).into());
         }
         arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned)
     }
@@ -157,8 +158,11 @@ impl<'a> Scene<'a> {
         self.exercised.extend(verdict.rules.iter().cloned());
         match verdict.status {
             Status::ApprovalRequired => self.proposal.clone_from(&verdict.proposal),
-            Status::OutcomeUnknown => self.unknown.clone_from(&verdict.receipt),
-            Status::AlreadyDone => self.done.clone_from(&verdict.receipt),
+            Status::OutcomeUnknown => {
+                self.unknown.clone_from(&verdict.receipt);
+                self.repeated.clone_from(&verdict.receipt);
+            }
+            Status::AlreadyDone => self.repeated.clone_from(&verdict.receipt),
             _ => {}
         }
     }

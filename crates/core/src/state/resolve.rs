@@ -1,0 +1,79 @@
+//! Settling a write on someone's word, when its own answer did not.
+
+use super::writes::Fate;
+use super::{LEASE, OpenWrite, Scan, Txn, keys, readings};
+use crate::{Entry, Event, Receipt};
+
+/// Why a write cannot be resolved.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum ResolveError {
+    /// It is settled already, or there never was one.
+    #[error("no write with that receipt is waiting to be resolved")]
+    NotOpen,
+    /// Its gateway is alive, and its caller is waiting for the answer.
+    #[error("that write is still running, and its caller is waiting; if it hangs, cancel the call first")]
+    StillRunning,
+}
+
+impl OpenWrite {
+    /// Whether someone must say what became of it, should its outcome be unknown. One that may be
+    /// repeated clears by itself, unless it hangs.
+    pub fn needs_resolving(&self) -> bool {
+        self.once || self.is_abandoned
+    }
+
+    /// Whether it is time for a person to look: nobody waits for its answer, or its caller left and it hangs.
+    pub fn is_overdue(&self, txn: &Txn<'_>) -> bool {
+        self.seems_unknown(txn) || (self.is_abandoned && txn.now - self.began >= LEASE)
+    }
+
+    /// A person need not wait while this machine times another's write, so the time of day stands in.
+    fn seems_unknown(&self, txn: &Txn<'_>) -> bool {
+        self.has_lapsed(txn) || (self.lease.silence(txn).is_none() && self.is_unknown(txn.now))
+    }
+
+    /// Settles a write that is unknown, abandoned or failed, on the word of `by`.
+    pub fn resolve(txn: &mut Txn<'_>, receipt: &Receipt, done: bool, by: &str) -> Result<Self, ResolveError> {
+        if let Some(failed) = Self::load(txn, &keys::failed_write(receipt)) {
+            failed.settle_failure(txn, done);
+            failed.note_resolution(txn, done, by);
+            return Ok(failed);
+        }
+        let open = txn.rows(Scan::under(keys::OPEN_WRITES, usize::MAX));
+        let found = open.iter().find(|(row, _)| row.rsplit('/').next() == Some(&receipt.0));
+        // Loaded again by its key, so that the commit fails if it has ended meanwhile.
+        let write = found.and_then(|(row, _)| Self::load(txn, row)).ok_or(ResolveError::NotOpen)?;
+        if !write.seems_unknown(txn) && !write.is_abandoned {
+            return Err(ResolveError::StillRunning);
+        }
+        write.settle(txn, done, by);
+        Ok(write)
+    }
+
+    pub(crate) fn settle(&self, txn: &mut Txn<'_>, done: bool, by: &str) {
+        if done {
+            Self { spans_tasks: true, ..self.clone() }.close(txn, Fate::Done(None));
+            self.presume(txn, |fact| fact);
+        } else {
+            self.close(txn, Fate::NotDone);
+        }
+        self.note_resolution(txn, done, by);
+    }
+
+    /// A failed write has already let go of its resources, and made their facts stale.
+    fn settle_failure(&self, txn: &mut Txn<'_>, done: bool) {
+        if let Some(claim) = &self.claim {
+            if done { claim.record_done(txn, self, None) } else { claim.retract(txn, self) }
+        }
+        for fact in &self.presumed {
+            readings::settle_supposition(txn, &self.task_key(), fact, done);
+        }
+        txn.delete(self.row.clone());
+        txn.make_durable();
+    }
+
+    fn note_resolution(&self, txn: &mut Txn<'_>, done: bool, by: &str) {
+        let detail = Some(format!("{}, according to {by}", if done { "done" } else { "not done" }));
+        txn.journal(|| Entry { detail, ..self.entry(Event::Resolved) });
+    }
+}
