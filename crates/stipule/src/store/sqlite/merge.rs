@@ -12,23 +12,22 @@ const ADD_ROW: &str = "
 const ADD_ENTRY: &str = "INSERT OR IGNORE INTO journal VALUES (?, ?, ?)";
 const ADD_MERGED: &str = "INSERT OR IGNORE INTO merged VALUES (?, ?)";
 
+/// `lost` must be locked for writing.
 pub(super) fn merge(lost: &Connection, current: &Connection) -> rusqlite::Result<()> {
-    // The lock waits for any process that is still committing to the lost file.
-    let lost = Transaction::new_unchecked(lost, Immediate)?;
     let current = Transaction::new_unchecked(current, Immediate)?;
-    let lost_id = number(&lost, "SELECT id FROM about")?;
-    let lost_clock = clock(&lost)?.cast_signed();
+    let lost_id = number(lost, "SELECT id FROM about")?;
+    let lost_clock = clock(lost)?.cast_signed();
     // Each process that had the file open comes here. A second merge would bring back rows deleted since the first.
     if current.prepare("SELECT 1 FROM merged WHERE id = ? AND version = ?")?.exists([lost_id, lost_clock])? {
         return Ok(());
     }
-    let lost_history = history(&lost)?;
+    let lost_history = history(lost)?;
     if !history(&current)?.iter().any(|id| lost_history.contains(id)) {
-        renumber_after(&lost, &current)?;
+        renumber_after(lost, &current)?;
     }
-    copy(&lost, "SELECT * FROM rows", &current, ADD_ROW)?;
-    copy(&lost, "SELECT * FROM journal", &current, ADD_ENTRY)?;
-    copy(&lost, "SELECT * FROM merged", &current, ADD_MERGED)?;
+    copy(lost, "SELECT * FROM rows", &current, ADD_ROW)?;
+    copy(lost, "SELECT * FROM journal", &current, ADD_ENTRY)?;
+    copy(lost, "SELECT * FROM merged", &current, ADD_MERGED)?;
     current.execute(ADD_MERGED, [lost_id, lost_clock])?;
     current.execute("UPDATE head SET version = max(version, ?) + 1", [lost_clock])?;
     current.commit()

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::Path;
 use std::time::Duration;
 
-use rusqlite::Connection;
+use rusqlite::{Connection, Transaction, TransactionBehavior::Immediate};
 
 use super::files::{self, FileIds, INDEX, LOG, failed_at};
 use super::{Shared, merge, schema};
@@ -27,6 +27,8 @@ pub(super) fn open(shared: &Shared, earlier: Option<&Opened>) -> Result<Opened, 
     let marker = shared.marker.lock()?;
     let found = FileIds::at(path)?;
     let lost = earlier.filter(|earlier| !earlier.ids.is_same_database(&found));
+    // Another process that has yet to notice the loss must not commit to the files while they are copied.
+    let _frozen = lost.map(|lost| Transaction::new_unchecked(&lost.connection, Immediate)).transpose()?;
     if let Some(lost) = lost {
         clear_the_way(path, lost, &found)?;
     }
@@ -44,7 +46,8 @@ pub(super) fn open(shared: &Shared, earlier: Option<&Opened>) -> Result<Opened, 
         // Only listings need the name, so a full disk does not stop reads here.
         let _ = schema::set_name(&connection, name);
     }
-    marker.unlock().ok();
+    // The lock cannot fail to be released unless it was never taken.
+    let _ = marker.unlock();
     Ok(Opened { connection, ids, _marker: marker })
 }
 

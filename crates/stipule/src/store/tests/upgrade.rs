@@ -39,6 +39,22 @@ async fn sqlite_keeps_its_rows_and_shuts_out_the_earlier_release() {
     assert_eq!(entry, Ok(VALUE.to_owned()));
 }
 
+#[cfg(unix)]
+#[tokio::test]
+async fn the_state_of_a_contract_with_no_name_is_found_through_a_link_to_its_real_path() {
+    let folder = tempfile::tempdir().unwrap();
+    let real = folder.path().canonicalize().unwrap().join("real.yaml");
+    let link = folder.path().join("link.yaml");
+    std::fs::write(&real, "version: 1").unwrap();
+    std::os::unix::fs::symlink(&real, &link).unwrap();
+    // Format 1 used the real path as the name.
+    let by_name = Store::sqlite(folder.path(), real.to_str().unwrap());
+    by_name.commit(putting([put("k", 1)])).await.unwrap();
+
+    let states = crate::States::open(folder.path().to_str()).unwrap();
+    assert_eq!(get(&states.of_file(&link).unwrap(), "k").await.unwrap().value.json(), "1");
+}
+
 #[cfg(feature = "postgres")]
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
