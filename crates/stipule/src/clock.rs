@@ -15,12 +15,19 @@ enum Source {
     #[default]
     System,
     Stopped(Arc<AtomicI64>),
+    #[cfg(test)]
+    Simulated(Arc<crate::simulation::Machine>),
 }
 
 impl Clock {
     /// A clock that moves only when it is [`set`](Self::set).
     pub fn stopped_at(time: Time) -> Self {
         Self(Source::Stopped(Arc::new(AtomicI64::new(time.0))))
+    }
+
+    #[cfg(test)]
+    pub(crate) fn of(machine: Arc<crate::simulation::Machine>) -> Self {
+        Self(Source::Simulated(machine))
     }
 
     /// Moves a stopped clock, and all its clones.
@@ -35,6 +42,8 @@ impl Clock {
         match &self.0 {
             Source::System => Time(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
             Source::Stopped(stopped) => Time(stopped.load(Relaxed)),
+            #[cfg(test)]
+            Source::Simulated(machine) => machine.now(),
         }
     }
 
@@ -46,6 +55,8 @@ impl Clock {
         match &self.0 {
             Source::System => system_uptime(),
             Source::Stopped(_) => Uptime { clock: 0, millis: self.now().0.cast_unsigned() },
+            #[cfg(test)]
+            Source::Simulated(machine) => machine.uptime(),
         }
     }
 }

@@ -103,6 +103,8 @@ mod leases;
 mod permit;
 mod provider;
 mod run;
+#[cfg(test)]
+mod simulation;
 mod store;
 mod task;
 mod turns;

@@ -79,10 +79,13 @@ enum Backend {
     Sqlite(sqlite::Sqlite),
     #[cfg(feature = "postgres")]
     Postgres(postgres::Postgres),
+    /// One of the others, behind a connection that is slow and fails.
+    #[cfg(test)]
+    Simulated(crate::simulation::Connection),
 }
 
 /// A row's key, version and expiry.
-type Stub = (Key, Version, Option<Time>);
+pub(crate) type Stub = (Key, Version, Option<Time>);
 
 macro_rules! on_backend {
     ($store:expr, $backend:ident => $call:expr) => {
@@ -91,6 +94,8 @@ macro_rules! on_backend {
             Backend::Sqlite($backend) => $call.await,
             #[cfg(feature = "postgres")]
             Backend::Postgres($backend) => Box::pin($call).await,
+            #[cfg(test)]
+            Backend::Simulated($backend) => $call.await,
         }
     };
 }
@@ -103,6 +108,11 @@ impl Store {
             next_sweep: Mutex::new(Instant::now() + SWEEP_EVERY),
             probe: Probe::default(),
         }))
+    }
+
+    #[cfg(test)]
+    pub(crate) fn simulated(connection: crate::simulation::Connection) -> Self {
+        Self::new(Backend::Simulated(connection))
     }
 
     /// State that ends with the process.
@@ -132,6 +142,8 @@ impl Store {
     pub fn name(&self) -> &str {
         match &self.0.backend {
             Backend::Memory(_) => "",
+            #[cfg(test)]
+            Backend::Simulated(_) => "",
             Backend::Sqlite(sqlite) => sqlite.name(),
             #[cfg(feature = "postgres")]
             Backend::Postgres(postgres) => postgres.name(),
@@ -167,6 +179,11 @@ impl Store {
         entries.into_iter().map(decode).collect()
     }
 
+    /// Up to `limit` rows whose keys come after this one, without their values.
+    pub(crate) async fn walk(&self, after: &str, limit: usize) -> Result<Vec<Stub>, StoreError> {
+        on_backend!(self, backend => backend.walk(after, limit))
+    }
+
     /// Loads rows as they all stood at one moment.
     pub(crate) async fn read(&self, query: Query) -> Result<Snapshot, StoreError> {
         on_backend!(self, backend => backend.read(query))
@@ -186,6 +203,8 @@ impl Store {
             Backend::Sqlite(sqlite) => sqlite.new_epoch(),
             #[cfg(feature = "postgres")]
             Backend::Postgres(postgres) => postgres.new_epoch(),
+            #[cfg(test)]
+            Backend::Simulated(connection) => connection.new_epoch(),
         }
     }
 
@@ -196,6 +215,8 @@ impl Store {
             Backend::Sqlite(sqlite) => sqlite.append(journal),
             #[cfg(feature = "postgres")]
             Backend::Postgres(postgres) => postgres.append(journal),
+            #[cfg(test)]
+            Backend::Simulated(_) => {}
         }
     }
 
@@ -214,6 +235,8 @@ impl Store {
     ) -> Result<(), StoreError> {
         match &self.0.backend {
             Backend::Memory(_) => _ = tokio::spawn(work),
+            #[cfg(test)]
+            Backend::Simulated(_) => _ = tokio::spawn(work),
             _ => thread::Thread::without_sockets(name)?.run(work)?,
         }
         Ok(())
@@ -247,7 +270,7 @@ impl Store {
             snapshot.rows.into_values().flatten().find_map(|row| row.value.decode()).unwrap_or_default();
         let mut cursor = start.clone();
         for _ in 0..10 + self.0.written.swap(0, Relaxed) / SWEEP_STEP {
-            let stubs = on_backend!(self, backend => backend.walk(&cursor, SWEEP_STEP))?;
+            let stubs = self.walk(&cursor, SWEEP_STEP).await?;
             cursor = stubs.get(SWEEP_STEP - 1).map(|(key, ..)| key.clone()).unwrap_or_default();
             let expired =
                 stubs.into_iter().filter(|(.., expires)| expires.is_some_and(|expires| expires <= now));

@@ -121,7 +121,7 @@ impl Write {
         OpenWrite {
             row: [keys::OPEN_WRITES, &self.receipt.0].concat(),
             // Its gateway can no longer commit, so nobody will report its answer.
-            lease: Lease { until: self.lease_until, heard: Vec::new(), is_given_up: self.once },
+            lease: Lease { until: self.lease_until, heard: Vec::new(), challenged: Vec::new(), is_given_up: self.once },
             claim: self.once.then(|| self.claim()),
             is_abandoned: false,
             spans_tasks: true,

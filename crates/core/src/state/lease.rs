@@ -1,7 +1,8 @@
 //! Whether anyone is still waiting for a write's answer.
 //!
 //! The time of day cannot tell. It jumps when a machine wakes, and differs between machines. So each
-//! machine measures a write's silence on its own steady clock.
+//! machine measures a write's silence on its own steady clock. Silence may also mean that the store was
+//! down, so a silent write is first challenged: that commit shows that its process could have renewed.
 
 use std::time::Duration;
 
@@ -12,6 +13,9 @@ use crate::{Receipt, Time};
 
 /// How long a write counts as running without word from the process that runs it.
 pub const LEASE: Duration = Duration::from_secs(10);
+
+/// How much of that is left to answer a challenge. An overdue renewal is tried every second.
+const GRACE: Duration = Duration::from_secs(3);
 
 /// How many machines can time one write at once.
 const MAX_OBSERVERS: usize = 16;
@@ -48,6 +52,9 @@ pub(crate) struct Lease {
     pub until: Time,
     /// When its process was last heard of, then when each other machine first found it silent.
     pub heard: Vec<Uptime>,
+    /// When each machine challenged it. A renewal starts a new lease, and so answers them all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub challenged: Vec<Uptime>,
     /// Its process has said that it no longer waits.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_given_up: bool,
@@ -55,7 +62,7 @@ pub(crate) struct Lease {
 
 impl Lease {
     pub fn new(txn: &Txn<'_>) -> Self {
-        Self { until: txn.now + LEASE, heard: vec![txn.host.uptime()], is_given_up: false }
+        Self { until: txn.now + LEASE, heard: vec![txn.host.uptime()], challenged: Vec::new(), is_given_up: false }
     }
 
     pub fn given_up(txn: &Txn<'_>) -> Self {
@@ -64,9 +71,14 @@ impl Lease {
 
     /// For how long this machine knows it to have been silent, if it has been timing it.
     pub fn silence(&self, txn: &Txn<'_>) -> Option<Duration> {
-        let now = txn.host.uptime();
-        self.heard.iter().find_map(|heard| now.since(*heard))
+        time_since(txn, &self.heard)
     }
+}
+
+/// The time since the one among `readings` that is of this machine's clock.
+fn time_since(txn: &Txn<'_>, readings: &[Uptime]) -> Option<Duration> {
+    let now = txn.host.uptime();
+    readings.iter().find_map(|reading| now.since(*reading))
 }
 
 impl OpenWrite {
@@ -81,25 +93,33 @@ impl OpenWrite {
         if self.lease.is_given_up {
             return silence >= duration;
         }
-        silence >= LEASE.saturating_add(duration) && !txn.host.is_running(&self.receipt)
+        silence >= LEASE.saturating_add(duration) && time_since(txn, &self.lease.challenged) >= Some(GRACE)
+            && !txn.host.is_running(&self.receipt)
     }
 
     pub(crate) fn has_lapsed(&self, txn: &Txn<'_>) -> bool {
         self.has_lapsed_for(txn, Duration::ZERO)
     }
 
-    /// Starts timing another machine's write, if the time of day suggests that it has gone silent.
+    /// Starts timing another machine's write once it looks silent, and challenges a write that has been.
     pub(crate) fn watch(&self, txn: &mut Txn<'_>) -> Result<(), StartAgain> {
-        let looks_silent = self.is_unknown(txn.now) || self.lease.until > txn.now + LEASE;
-        if !looks_silent || self.lease.silence(txn).is_some() || txn.is_rehearsal() {
+        let lease = &self.lease;
+        let silence = lease.silence(txn);
+        let is_due = match silence {
+            None => self.is_unknown(txn.now) || lease.until > txn.now + LEASE,
+            Some(silence) if lease.is_given_up || silence < LEASE - GRACE => false,
+            Some(_) => time_since(txn, &lease.challenged).is_none() && !txn.host.is_running(&self.receipt),
+        };
+        if !is_due || txn.is_rehearsal() {
             return Ok(());
         }
-        if let Some(mut write) = Self::load(txn, &self.row) {
-            let heard = &mut write.lease.heard;
-            heard.drain(..heard.len().saturating_sub(MAX_OBSERVERS));
-            heard.push(txn.host.uptime());
-            write.store(txn);
-        }
+        let mut write = self.clone();
+        let readings = if silence.is_none() { &mut write.lease.heard } else { &mut write.lease.challenged };
+        readings.drain(..readings.len().saturating_sub(MAX_OBSERVERS));
+        readings.push(txn.host.uptime());
+        // Whoever asks may be told that it is unknown, and then retry from anywhere.
+        write.spans_tasks |= silence.is_some();
+        write.store(txn);
         Err(txn.start_again())
     }
 }

@@ -27,9 +27,12 @@ impl OpenWrite {
         self.seems_unknown(txn) || (self.is_abandoned && txn.now - self.began >= LEASE)
     }
 
-    /// A person need not wait while this machine times another's write, so the time of day stands in.
+    /// A person looks at the server first, and so need not wait while the write is timed and challenged.
     fn seems_unknown(&self, txn: &Txn<'_>) -> bool {
-        self.has_lapsed(txn) || (self.lease.silence(txn).is_none() && self.is_unknown(txn.now))
+        match self.lease.silence(txn) {
+            Some(silence) => self.lease.is_given_up || (silence >= LEASE && !txn.host.is_running(&self.receipt)),
+            None => self.is_unknown(txn.now),
+        }
     }
 
     /// Settles a write that is unknown, abandoned or failed, on the word of `by`.

@@ -62,7 +62,7 @@ pub struct Step {
     pub reconcile: Option<Value>,
     /// A program's idempotency key for the call.
     pub key: Option<String>,
-    /// Pass the receipt of the latest `ALREADY_DONE` as `repeat_of`.
+    /// Pass the receipt of the latest `ALREADY_DONE` or `OUTCOME_UNKNOWN` as `repeat_of`.
     pub repeat: bool,
     /// The verdict that `call` should get. Default: `OK`.
     pub expect: Option<Expect>,
