@@ -8,6 +8,7 @@ mod handshake;
 mod http;
 mod pool;
 mod process;
+mod refusal;
 mod router;
 mod subscriptions;
 mod turns;

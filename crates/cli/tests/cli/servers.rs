@@ -86,6 +86,22 @@ fn a_remote_server_that_restarts_gets_a_new_session() {
 }
 
 #[test]
+fn a_lost_session_that_is_reported_under_the_calls_id_is_renewed() {
+    let sandbox = Sandbox::new();
+    let remote = sandbox.remote_fixture(0, &["--session-400"]);
+    let port = remote.port;
+    let mut client = sandbox.silent_client(LEGACY, &["--url", &remote.url()]).greeted();
+    assert_eq!(status(&client.call("act", json!({}))), "PASSED");
+    drop(remote);
+    let _again = sandbox.remote_fixture(port, &["--session-400"]);
+    // This call may meet the lost session, and is then not sent again.
+    client.begin_call("act", json!({}));
+    client.response();
+    assert_eq!(status(&client.call("act", json!({"last": true}))), "PASSED");
+    assert_eq!(sandbox.read("effects").matches("last").count(), 1);
+}
+
+#[test]
 fn a_server_that_ignores_or_dies_of_the_probe_is_still_found() {
     for probe in ["ignore", "crash"] {
         let sandbox = Sandbox::with_contract(&["--probe", probe], "");

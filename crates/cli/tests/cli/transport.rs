@@ -178,3 +178,41 @@ fn an_http_status_becomes_what_the_caller_should_do() {
         assert_eq!((status(&result), verdict(&result)["retry_after"] == 7), (expected, code == 429));
     }
 }
+
+#[test]
+fn an_http_error_that_may_follow_the_work_is_sent_once_and_never_called_not_run() {
+    let error = |id: &str| {
+        format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":-32602,"message":"The checkout session ended"}}}}"#)
+    };
+    let sandbox = Sandbox::new();
+    let remote = sandbox.remote_fixture(0, &[]);
+    sandbox.write(
+        "stipule.yaml",
+        &format!("version: 1\nservers: {{a: {{url: '{}'}}}}\ntools: {{act: {{effect: write}}}}", remote.url()),
+    );
+    let mut client = sandbox.client(LEGACY);
+    let failures = [
+        (400, error("$id")),
+        (400, error("\"$id\"")),
+        (400, error("null")),
+        (400, "The checkout session ended".to_owned()),
+        (404, error("$id")),
+        (404, String::new()),
+        (401, error("$id")),
+        (403, error("$id")),
+        (429, format!("data: {}\n\n", error("$id"))),
+        (409, String::new()),
+        (422, r#"{"detail": "The receipt is not valid"}"#.to_owned()),
+        (303, String::new()),
+        (408, String::new()),
+        (500, error("$id")),
+    ];
+    for (earlier, (code, body)) in failures.into_iter().enumerate() {
+        let arguments = json!({"status_after": code, "body": body});
+        let first = client.call("act", arguments.clone());
+        assert_eq!(sandbox.effects().len(), earlier + 1, "{arguments}");
+        assert!(first["isError"] == true && !text(&first).contains("did not run"), "{first}");
+        assert_eq!(status(&client.call("act", arguments.clone())), "OUTCOME_UNKNOWN", "{arguments}");
+        assert_eq!(sandbox.effects().len(), earlier + 1, "{arguments}");
+    }
+}

@@ -33,6 +33,7 @@ pub(super) fn read_reply(reply: Reply) -> Ran {
 pub(super) fn read_failure(failure: Failure) -> Outcome {
     let (status, retry_after) = match &failure {
         Failure::Lost(reason) => return Outcome::Lost(reason.clone()),
+        Failure::Failed(_) => return Outcome::Rejected(failure.to_string()),
         Failure::Unreachable { retry_after, .. } => (Status::Unavailable, Some(*retry_after)),
         Failure::Stale => (Status::Unavailable, None),
         Failure::Unauthorized(_) => (Status::PermissionDenied, None),

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-/// Why a request got no reply. All but [`Lost`](Self::Lost) mean that the server did not act on it.
+/// Why a request got no reply. All but [`Failed`](Self::Failed) and [`Lost`](Self::Lost) mean that the server did not act on it.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
     /// It was never sent.
@@ -11,7 +11,7 @@ pub enum Failure {
         /// When another try may succeed.
         retry_after: Duration,
     },
-    /// HTTP 3xx or 4xx, with no JSON-RPC error.
+    /// An HTTP status that is given before any tool runs, such as 401 or 429.
     #[error("the server answered HTTP {status}")]
     Rejected {
         /// The status.
@@ -19,6 +19,9 @@ pub enum Failure {
         /// From `Retry-After`.
         retry_after: Option<Duration>,
     },
+    /// Any other HTTP 3xx or 4xx with no JSON-RPC error. The server may have acted before it failed.
+    #[error("the server answered HTTP {0}")]
+    Failed(http::StatusCode),
     /// The server wants a login that we do not have. This says what a person must do.
     #[error("{0}")]
     Unauthorized(String),

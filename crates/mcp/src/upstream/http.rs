@@ -1,26 +1,32 @@
 //! A server on Streamable HTTP.
 
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::StreamExt;
-use http::header::{
-    ACCEPT, AUTHORIZATION, CONTENT_TYPE, HOST, LOCATION, RETRY_AFTER, USER_AGENT, WWW_AUTHENTICATE,
-};
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HOST, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, Uri};
 use http_body_util::{BodyExt, Full, Limited};
 use parking_lot::RwLock;
 use sse_stream::SseByteStream;
+use stipule_json::{Object, Raw};
 use tokio::time::{sleep, timeout};
 
 use super::credential::{Credential, Token};
 use super::failure::{Failure, with_causes};
 use super::pool::{Pool, PooledBody};
+use super::refusal::Refusal;
 use super::router::Router;
 use crate::{Era, MAX_MESSAGE_BYTES, Malformed, Message, Reply, Request, Revision, headers, meta};
 
 const RECONNECT_DELAY: Duration = Duration::from_secs(1);
+/// How long a server gets to show whether it still knows a session.
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A successful response with its body still to be read, or any other one, whole.
+type Sent = Result<Response<PooledBody>, Refusal>;
 
 /// The address of a server, and the headers that it needs. Either may hold a secret, so neither is ever printed.
 #[derive(Clone)]
@@ -82,6 +88,8 @@ pub(super) struct Endpoint {
     headers: HeaderMap,
     credential: Option<Arc<dyn Credential>>,
     session: OnceLock<HeaderValue>,
+    /// Numbers the pings, since no id may be used twice in a session.
+    pings: AtomicU64,
     router: Arc<Router>,
 }
 
@@ -100,8 +108,13 @@ impl Endpoint {
             headers: remote.headers.clone(),
             credential: remote.credential.clone(),
             session: OnceLock::new(),
+            pings: AtomicU64::new(0),
             router,
         })
+    }
+
+    pub fn has_session(&self) -> bool {
+        self.session.get().is_some()
     }
 
     /// The headers of a message in `revision`, which is unknown until `initialize` is answered.
@@ -128,13 +141,15 @@ impl Endpoint {
         map
     }
 
-    /// Sends a request with the login's token. A 401 was not acted on, so that is sent once more with a new token.
+    /// Sends a request with the login's token, and once more with a new token if that one is turned away.
+    /// `call` is the request's id, if it calls a tool.
     async fn send(
         &self,
         method: Method,
         headers: impl Fn() -> HeaderMap,
         body: Bytes,
-    ) -> Result<Response<PooledBody>, Failure> {
+        call: Option<u64>,
+    ) -> Result<Sent, Failure> {
         let Some(credential) = &self.credential else { return self.transmit(method, headers(), body).await };
         let mut token = match credential.token() {
             Token::Absent => None,
@@ -146,24 +161,34 @@ impl Endpoint {
         loop {
             let mut headers = headers();
             headers.extend(token.clone().map(|token| (AUTHORIZATION, token)));
-            let response = self.transmit(method.clone(), headers, body.clone()).await?;
-            let challenge = || Some(response.headers().get(WWW_AUTHENTICATE)?.to_str().ok()?.to_owned());
-            match response.status() {
-                StatusCode::UNAUTHORIZED if !std::mem::replace(&mut is_renewed, true) => {
-                    token = Some(credential.renew(token, challenge()).await.map_err(Failure::Unauthorized)?);
+            let refusal = match self.transmit(method.clone(), headers, body.clone()).await? {
+                Ok(response) => return Ok(Ok(response)),
+                Err(refusal) => refusal,
+            };
+            let challenge = refusal.challenge();
+            match refusal.status() {
+                StatusCode::UNAUTHORIZED if !is_renewed => {
+                    let may_have_run = challenge.is_none() && call.is_some_and(|id| refusal.answers(id));
+                    let renewed = credential.renew(token, challenge).await;
+                    // The tool itself may have met the lapsed token, so the new one is only for later calls.
+                    if may_have_run {
+                        return Ok(Err(refusal));
+                    }
+                    token = Some(renewed.map_err(Failure::Unauthorized)?);
                 }
                 StatusCode::FORBIDDEN => {
-                    let advice = challenge().and_then(|challenge| credential.forbidden(&challenge));
+                    let advice = challenge.and_then(|challenge| credential.forbidden(&challenge));
                     match (advice, credential.token()) {
-                        (None, _) => return Ok(response),
+                        (None, _) => return Ok(Err(refusal)),
                         (_, Token::Valid(wider)) if token.as_ref() != Some(&wider) && !is_renewed => {
-                            (token, is_renewed) = (Some(wider), true);
+                            token = Some(wider);
                         }
                         (Some(advice), _) => return Err(Failure::Unauthorized(advice)),
                     }
                 }
-                _ => return Ok(response),
+                _ => return Ok(Err(refusal)),
             }
+            is_renewed = true;
         }
     }
 
@@ -172,15 +197,20 @@ impl Endpoint {
         method: Method,
         headers: HeaderMap,
         body: Bytes,
-    ) -> Result<Response<PooledBody>, Failure> {
+    ) -> Result<Sent, Failure> {
         let mut request = http::Request::new(Full::new(body));
         (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
             (method, self.path.read().clone(), headers);
-        self.pool.send(request).await.inspect_err(|failure| {
+        let response = self.pool.send(request).await.inspect_err(|failure| {
             if let Failure::Unreachable { reason, .. } = failure {
                 self.router.retire(reason);
             }
-        })
+        })?;
+        if response.status().is_success() {
+            return Ok(Ok(response));
+        }
+        let (head, body) = response.into_parts();
+        Ok(Err(Refusal(Response::from_parts(head, Box::pin(read_body(body)).await?))))
     }
 
     /// Posts the request with this id and reads its response. Whatever else arrives goes to the router.
@@ -192,10 +222,11 @@ impl Endpoint {
         body: Bytes,
     ) -> Result<Reply, Failure> {
         crate::let_others_run().await;
-        let response = self.send(Method::POST, || self.headers(revision, Some(request)), body).await?;
-        if !response.status().is_success() {
-            return Box::pin(self.refusal(response)).await;
-        }
+        let call = (request.method == "tools/call").then_some(id);
+        let response = match self.send(Method::POST, || self.headers(revision, Some(request)), body, call).await? {
+            Ok(response) => response,
+            Err(refusal) => return Box::pin(self.refused(refusal, id, revision, call.is_some())).await,
+        };
         if let (None, Some(session)) = (revision, response.headers().get(headers::SESSION_ID)) {
             // A copy, because the header shares its connection's buffer.
             self.session.get_or_init(|| {
@@ -205,7 +236,7 @@ impl Endpoint {
         if is_event_stream(&response) {
             return Box::pin(self.follow(id, response, revision)).await;
         }
-        match Message::parse(read_body(response).await?) {
+        match Message::parse(read_body(response.into_body()).await?) {
             Ok(Message::Response { id: answered, reply })
                 if reply.is_err() || answered.decode() == Some(id) =>
             {
@@ -218,34 +249,45 @@ impl Endpoint {
         }
     }
 
-    async fn refusal(&self, response: Response<PooledBody>) -> Result<Reply, Failure> {
-        let status = response.status();
-        let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
-        let retry_after =
-            header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs);
-        if let (307 | 308, Some(Ok(target))) = (status.as_u16(), header(LOCATION).map(str::parse::<Uri>))
-            // Only within the origin, since the headers hold its credentials.
-            && target.authority().is_none_or(|authority| self.headers.get(HOST).is_some_and(|host| host == authority.as_str()))
-        {
+    /// Gives [`Failure::Stale`], which has the request sent again, only if that cannot run a tool twice.
+    async fn refused(
+        &self,
+        refusal: Refusal,
+        id: u64,
+        revision: Option<Revision>,
+        calls_a_tool: bool,
+    ) -> Result<Reply, Failure> {
+        let may_have_run = calls_a_tool && refusal.answers(id);
+        // Only within the origin, since the headers hold its credentials.
+        if let Some(target) = refusal.redirect().filter(|target| !may_have_run && self.is_own_origin(target)) {
             *self.path.write() = path_of(&target);
             return Err(Failure::Stale);
         }
-        let body = read_body(response).await.unwrap_or_default();
-        // The specification says 404 for a forgotten session. Many servers say 400, and name it.
-        let names_session = || String::from_utf8_lossy(&body).to_lowercase().contains("session");
-        if self.session.get().is_some()
-            && (status == StatusCode::NOT_FOUND || status == StatusCode::BAD_REQUEST && names_session())
-        {
-            self.router.retire("it ended the session");
+        if self.retire_if_session_is_lost(&refusal, revision).await && !may_have_run {
             return Err(Failure::Stale);
         }
-        match Message::parse(body) {
-            Ok(Message::Response { reply: Err(error), .. }) if matches!(status.as_u16(), 400 | 404 | 500) => {
-                Ok(Err(error))
-            }
-            _ if status.is_server_error() => Err(Failure::Lost(format!("the server answered HTTP {status}"))),
-            _ => Err(Failure::Rejected { status, retry_after }),
+        refusal.into_reply(id)
+    }
+
+    fn is_own_origin(&self, target: &Uri) -> bool {
+        let host = self.headers.get(HOST);
+        target.authority().is_none_or(|authority| host.is_some_and(|host| host == authority.as_str()))
+    }
+
+    /// A tool's own 404 looks like a lost session's. The session is lost only if a ping is refused in the same way.
+    async fn retire_if_session_is_lost(&self, refusal: &Refusal, revision: Option<Revision>) -> bool {
+        if !self.has_session() || !refusal.suggests_lost_session() {
+            return false;
         }
+        let id = Raw::of(&format!("ping-{}", self.pings.fetch_add(1, Relaxed)));
+        let ping = Message::Request { id, method: "ping".into(), params: Object::new() }.encode();
+        let pinged = timeout(PING_TIMEOUT, self.send(Method::POST, || self.headers(revision, None), ping, None));
+        let Ok(Ok(Err(again))) = pinged.await else { return false };
+        let is_lost = again.suggests_lost_session() && !again.lacks_method();
+        if is_lost {
+            self.router.retire("it ended the session");
+        }
+        is_lost
     }
 
     /// Reads an event stream up to the response. A legacy server may break it off and expect a resumption.
@@ -265,8 +307,10 @@ impl Endpoint {
                 return Err(broken);
             }
             sleep(bookmark.delay.unwrap_or(RECONNECT_DELAY)).await;
-            response =
-                self.open_stream(revision, &bookmark).await.ok().filter(is_event_stream).ok_or(broken)?;
+            response = match self.open_stream(revision, &bookmark).await {
+                Ok(Ok(resumed)) if is_event_stream(&resumed) => resumed,
+                _ => return Err(broken),
+            };
         }
     }
 
@@ -274,13 +318,13 @@ impl Endpoint {
         &self,
         revision: Option<Revision>,
         bookmark: &Bookmark,
-    ) -> Result<Response<PooledBody>, Failure> {
+    ) -> Result<Sent, Failure> {
         let mut headers = self.headers(revision, None);
         headers.remove(CONTENT_TYPE);
         if let Some(last_event) = &bookmark.last_event {
             headers.insert("last-event-id", last_event.clone());
         }
-        self.send(Method::GET, || headers.clone(), Bytes::new()).await
+        self.send(Method::GET, || headers.clone(), Bytes::new(), None).await
     }
 
     async fn read_events(
@@ -289,11 +333,11 @@ impl Endpoint {
         awaited: Option<u64>,
         bookmark: &mut Bookmark,
     ) -> Result<Reply, Failure> {
-        let unparsed = Arc::new(std::sync::atomic::AtomicUsize::new(0));
+        let unparsed = Arc::new(AtomicUsize::new(0));
         let counter = Arc::clone(&unparsed);
         let chunks = response.into_body().into_data_stream().map(move |chunk| match chunk {
             Ok(chunk)
-                if counter.fetch_add(chunk.len(), std::sync::atomic::Ordering::Relaxed)
+                if counter.fetch_add(chunk.len(), Relaxed)
                     <= MAX_MESSAGE_BYTES =>
             {
                 Ok(chunk)
@@ -306,7 +350,7 @@ impl Endpoint {
             let event = event.map_err(|error| {
                 Failure::Lost(format!("the server's stream broke: {}", with_causes(&error)))
             })?;
-            unparsed.store(0, std::sync::atomic::Ordering::Relaxed);
+            unparsed.store(0, Relaxed);
             bookmark.last_event = event.id.and_then(|id| id.try_into().ok()).or(bookmark.last_event.take());
             bookmark.delay = event.retry.map(Duration::from_millis).or(bookmark.delay);
             let Some(data) = event.data.filter(|data| !data.trim().is_empty()) else { continue };
@@ -326,12 +370,21 @@ impl Endpoint {
     /// Keeps a legacy server's standalone stream open, if it has one. `reopened` is told of each gap.
     pub async fn listen(&self, revision: Revision, reopened: impl Fn()) {
         let mut bookmark = Bookmark::default();
+        let mut was_open = false;
         loop {
             match self.open_stream(Some(revision), &bookmark).await {
-                Ok(response) if is_event_stream(&response) => {
-                    _ = self.read_events(response, None, &mut bookmark).await
+                Ok(Ok(response)) if is_event_stream(&response) => {
+                    was_open = true;
+                    let _ = self.read_events(response, None, &mut bookmark).await;
                 }
-                Ok(response) if !response.status().is_server_error() => return,
+                Ok(Ok(_)) => return,
+                Ok(Err(refusal)) if !refusal.status().is_server_error() => {
+                    // A restart that is noticed here costs no call an error.
+                    if was_open {
+                        self.retire_if_session_is_lost(&refusal, Some(revision)).await;
+                    }
+                    return;
+                }
                 _ => {}
             }
             sleep(bookmark.delay.unwrap_or_default().max(RECONNECT_DELAY)).await;
@@ -341,14 +394,17 @@ impl Endpoint {
 
     /// Posts a notification or a response.
     pub async fn post(&self, revision: Option<Revision>, body: Bytes) -> Result<(), Failure> {
-        read_body(self.send(Method::POST, || self.headers(revision, None), body).await?).await.map(drop)
+        if let Ok(response) = self.send(Method::POST, || self.headers(revision, None), body, None).await? {
+            read_body(response.into_body()).await?;
+        }
+        Ok(())
     }
 
     pub async fn end_session(&self, revision: Option<Revision>) {
         if self.session.get().is_some() {
             let _ = timeout(
                 RECONNECT_DELAY,
-                self.send(Method::DELETE, || self.headers(revision, None), Bytes::new()),
+                self.send(Method::DELETE, || self.headers(revision, None), Bytes::new(), None),
             )
             .await;
         }
@@ -360,15 +416,14 @@ fn path_of(uri: &Uri) -> Uri {
 }
 
 fn is_event_stream(response: &Response<PooledBody>) -> bool {
-    response.status().is_success()
-        && response
+    response
             .headers()
             .get(CONTENT_TYPE)
             .is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
 }
 
-async fn read_body(response: Response<PooledBody>) -> Result<Bytes, Failure> {
-    match Limited::new(response.into_body(), MAX_MESSAGE_BYTES).collect().await {
+async fn read_body(body: PooledBody) -> Result<Bytes, Failure> {
+    match Limited::new(body, MAX_MESSAGE_BYTES).collect().await {
         Ok(body) => Ok(body.to_bytes()),
         Err(error) => {
             Err(Failure::Lost(format!("the server's answer could not be read: {}", with_causes(&*error))))
