@@ -25,6 +25,11 @@ pub fn binary() -> String {
     std::env::var("STIPULE").unwrap_or_else(|_| env!("CARGO_BIN_EXE_stipule").to_owned())
 }
 
+/// `STIPULE_TEST_THREADS` sets the `--threads` of every `serve`.
+fn threads() -> Option<String> {
+    std::env::var("STIPULE_TEST_THREADS").ok().map(|count| format!("--threads={count}"))
+}
+
 /// `cargo test` builds it, with the other examples.
 pub fn fixture() -> String {
     let path = Path::new(env!("CARGO_BIN_EXE_stipule")).with_file_name("examples").join("fixture");
@@ -233,6 +238,7 @@ impl Sandbox {
         let child = self
             .stipule(&["serve", "--listen", "127.0.0.1:0"])
             .args(flags)
+            .args(threads())
             .stderr(self.log_file(&log))
             .spawn()
             .unwrap();
