@@ -14,7 +14,7 @@ mod sessions;
 
 use std::sync::Arc;
 
-use http::{HeaderMap, HeaderName, StatusCode};
+use http::{HeaderMap, HeaderName, Method, StatusCode};
 use hyper::body::Incoming;
 use stipule::{Caller, Right};
 use stipule_mcp::{Audience, RpcError};
@@ -151,6 +151,12 @@ impl Server {
             })
         };
         let reply = match *uri.path().split('/').skip(1).collect::<Vec<_>>() {
+            ["v1", ref path @ ..] if headers.contains_key(IDEMPOTENCY_KEY) && ignores_key(request.method(), path) => {
+                Err(Fault::bad(
+                    "nothing was done, since this request cannot honour `Idempotency-Key`; a key names one call, \
+                     so send it to `calls`, or leave it out",
+                ))
+            }
             ["v1", "tasks", ref path @ ..] => self.api(&visit(api::rights(path)).await?, path, request).await,
             ["v1", ref path @ ..] => operate::answer(&visit(&[Right::Operate]).await?, path, request).await,
             ["console", "page", page] => {
@@ -168,6 +174,12 @@ impl Server {
         };
         Ok(reply.unwrap_or_else(Fault::into_response))
     }
+}
+
+/// Whether a request under `/v1` has an effect that an idempotency key would not hold to once. `dispatch` cannot
+/// take one: a new key for each response would let a model's repeat of an earlier write through.
+fn ignores_key(method: &Method, path: &[&str]) -> bool {
+    method == Method::POST && !matches!(path, ["tasks", _, "calls" | "route"])
 }
 
 fn not_found() -> Fault {

@@ -90,6 +90,33 @@ fn a_bad_request_is_told_why() {
 }
 
 #[test]
+fn an_idempotency_key_is_honoured_or_refused() {
+    let sandbox = Sandbox::with_contract(&[], "supplied: [signed_in]");
+    let gateway = sandbox.serve();
+    let mut api = Api::new(&gateway);
+    let mut task = api.open_task(&json!({}));
+    api.headers.push(("idempotency-key", "k".to_owned()));
+    task.headers.push(("idempotency-key", "k".to_owned()));
+    for (code, reply) in [
+        task.post("/dispatch", &anthropic(&[("act", json!({}))])),
+        task.post("/messages", &json!({"text": "Hello."})),
+        task.post("/facts", &json!({"fact": "signed_in"})),
+        task.post("/runs/run_1", &json!({"result": 1})),
+        api.post("/v1/tasks", &json!({})),
+        api.post("/v1/proposals/p/approve", &json!({})),
+    ] {
+        assert!(code == 400 && reply["error"].as_str().unwrap().contains("Idempotency-Key"), "{code} {reply}");
+    }
+    assert_eq!(sandbox.effects(), [""; 0]);
+    assert_eq!(task.get("/claims"), (200, json!({"claims": []})));
+
+    for _ in 0..2 {
+        assert_eq!(task.post("/calls", &json!({"tool": "act"})).1["answer"]["status"], "OK");
+    }
+    assert_eq!(sandbox.effects().len(), 1);
+}
+
+#[test]
 fn route_prints_its_answer_and_exits_0_only_for_a_call() {
     let sandbox = sandbox();
     for (text, code, route) in [
