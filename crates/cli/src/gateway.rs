@@ -1,6 +1,7 @@
 //! What `run`, `serve` and `call` make a gateway from.
 
 mod reload;
+mod saves;
 mod spans;
 mod watch;
 
@@ -16,7 +17,7 @@ use stipule_gateway::http::Door;
 use stipule_gateway::{Gateway, Settings};
 use stipule_project::{Project, read};
 
-pub use self::reload::{ReloadFlags, Reloader};
+pub use self::reload::Reloader;
 pub use self::spans::Spans;
 use crate::options::{Options, Target};
 

@@ -146,6 +146,11 @@ impl Gate {
         self.0.catalog.load_full()
     }
 
+    /// Whether it holds the servers to a lock.
+    pub fn has_lock(&self) -> bool {
+        self.0.lock.is_some()
+    }
+
     /// Where its state is.
     pub fn store(&self) -> &Store {
         &self.0.store

@@ -5,14 +5,18 @@ use stipule::TaskId;
 use stipule_gateway::{Live, stdio};
 
 use crate::Report;
-use crate::gateway::{Front, GateFlags, ReloadFlags, Reloader, Source, Spans};
+use crate::gateway::{Front, GateFlags, Reloader, Source, Spans};
 use crate::options::Options;
 use crate::signals::stop_signal;
 
 #[derive(clap::Args)]
 pub struct Run {
-    #[command(flatten)]
-    reload: ReloadFlags,
+    /// Apply changes to the contract's files while running. Keep them out of the agent's reach
+    #[arg(long)]
+    reload: bool,
+    /// The default, which is accepted for configurations that still name it
+    #[arg(long, hide = true, conflicts_with = "reload")]
+    no_reload: bool,
     #[command(flatten)]
     gate: GateFlags,
 }
@@ -25,7 +29,7 @@ impl Run {
         let unnamed_task = conversation
             .map_or_else(|| TaskId::Shared(format!("stdio-{:016x}", rand::random::<u64>())), TaskId::Named);
         let source = Source { options, flags: &self.gate, front: Front::Stdio, unnamed_task };
-        let reloader = Reloader::new(&source, &self.reload, source.project()?, None)?;
+        let reloader = Reloader::new(&source, self.reload, source.project()?, None)?;
         let live = Live::new(source.start(&reloader.in_force).await?);
         spans.follow(&live.current());
         tokio::select! {

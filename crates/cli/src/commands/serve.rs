@@ -9,7 +9,7 @@ use stipule_gateway::Live;
 use stipule_gateway::http::{self, Listener};
 
 use crate::Report;
-use crate::gateway::{Front, GateFlags, ReloadFlags, Reloader, Source, Spans, TlsFlags};
+use crate::gateway::{Front, GateFlags, Reloader, Source, Spans, TlsFlags};
 use crate::options::Options;
 use crate::signals::stop_signal;
 
@@ -26,8 +26,9 @@ pub struct Serve {
     /// Threads that serve calls [default: half the cores, at most 8]
     #[arg(long, value_name = "COUNT")]
     threads: Option<NonZeroUsize>,
-    #[command(flatten)]
-    reload: ReloadFlags,
+    /// Do not watch the contract's files for changes
+    #[arg(long)]
+    no_reload: bool,
     #[command(flatten)]
     gate: GateFlags,
 }
@@ -60,7 +61,7 @@ impl Serve {
             project.check_alone()?;
         }
         let listener = Listener::bind(self.listen, self.tls.add_to(project.door()?)?, self.plain_http)?;
-        let reloader = Reloader::new(&source, &self.reload, project, Some((&listener, &self.tls)))?;
+        let reloader = Reloader::new(&source, !self.no_reload, project, Some((&listener, &self.tls)))?;
         let live = Live::new(source.start(&reloader.in_force).await?);
         spans.follow(&live.current());
         tracing::info!("listening on {}/mcp", listener.origin());

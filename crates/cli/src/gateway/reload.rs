@@ -8,17 +8,11 @@ use stipule_gateway::Live;
 use stipule_gateway::http::Listener;
 use stipule_project::Project;
 
+use super::saves::Saves;
 use super::watch::Watch;
 use super::{Front, Source, TlsFlags};
 use crate::signals::Hangups;
 use crate::terminal::{inert_lines, mistakes_in};
-
-#[derive(clap::Args)]
-pub struct ReloadFlags {
-    /// Do not watch the contract's files for changes
-    #[arg(long)]
-    no_reload: bool,
-}
 
 pub struct Reloader<'a> {
     pub in_force: Project,
@@ -28,6 +22,8 @@ pub struct Reloader<'a> {
     /// On HTTP, credentials and the certificate are read again too.
     door: Option<(&'a Listener, &'a TlsFlags)>,
     triggers: Triggers,
+    /// Present if the files are watched, since a watcher can catch a save halfway.
+    saves: Option<Saves>,
 }
 
 struct Triggers {
@@ -55,14 +51,15 @@ impl<'a> Reloader<'a> {
     /// Notes how the files stand, which must be before the servers are waited for.
     pub fn new(
         source: &'a Source<'a>,
-        flags: &ReloadFlags,
+        watches_files: bool,
         in_force: Project,
         door: Option<(&'a Listener, &'a TlsFlags)>,
     ) -> Result<Self> {
         let hangups = if source.front == Front::Http { Hangups::caught()? } else { Hangups::default() };
-        let mut triggers = Triggers { watch: (!flags.no_reload).then(Watch::default), hangups };
+        let mut triggers = Triggers { watch: watches_files.then(Watch::default), hangups };
         triggers.add(in_force.files()?.into_iter().chain(door.into_iter().flat_map(|(_, tls)| tls.files())));
-        Ok(Self { in_force, wanted: None, source, door, triggers })
+        let saves = watches_files.then(|| Saves::new(&in_force));
+        Ok(Self { in_force, wanted: None, source, door, triggers, saves })
     }
 
     pub async fn run(mut self, live: &Live) -> Infallible {
@@ -91,14 +88,26 @@ impl<'a> Reloader<'a> {
                 .door
                 .map(|(listener, tls)| tls.add_to(project.door()?).map(|door| (listener, door)))
                 .transpose()?;
+            let wholeness = self.saves.as_mut().map(|saves| saves.check_whole(&project, &self.in_force));
+            let settings = self.source.settings(&project, Some(&earlier)).await?;
+            ensure!(
+                settings.gate.has_lock() || !earlier.has_lock(),
+                "the lock is gone; put it back, or restart to serve without one"
+            );
             let successor = tokio::select! {
-                successor = live.prepare(self.source.settings(&project, Some(&earlier)).await?) => successor?,
+                successor = live.prepare(settings) => successor?,
                 // A server that hangs must not hold up the change that mends it.
                 () = self.triggers.next() => continue,
             };
+            // A mistake that the servers show is the more useful one to report, so this comes after them.
+            wholeness.transpose()?;
             door.map(|(listener, door)| listener.replace_door(door)).transpose()?;
             live.hand_over(successor);
-            (self.in_force, self.wanted) = (project, None);
+            if let Some(saves) = &mut self.saves {
+                saves.note_applied();
+            }
+            self.in_force = project;
+            self.wanted = None;
             return Ok(());
         }
     }

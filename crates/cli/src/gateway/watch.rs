@@ -8,8 +8,8 @@ use tokio::time::sleep;
 const POLL: Duration = Duration::from_millis(400);
 
 /// What tells one version of a file from the next.
-#[derive(PartialEq)]
-struct Stamp {
+#[derive(Clone, PartialEq)]
+pub struct Stamp {
     modified: SystemTime,
     length: u64,
     /// A new token may have the old one's length, and be copied in with its time.
@@ -18,7 +18,7 @@ struct Stamp {
 }
 
 impl Stamp {
-    fn of(path: &Path) -> Option<Self> {
+    pub fn of(path: &Path) -> Option<Self> {
         #[cfg(unix)]
         use std::os::unix::fs::MetadataExt;
         let file = path.metadata().ok()?;
@@ -28,6 +28,18 @@ impl Stamp {
             #[cfg(unix)]
             changed: (file.ino(), file.ctime(), file.ctime_nsec()),
         })
+    }
+
+    /// Whether another file has taken the place of `earlier`, as by renaming.
+    #[cfg(unix)]
+    pub fn replaces(&self, earlier: &Self) -> bool {
+        self.changed.0 != earlier.changed.0
+    }
+
+    /// With no stable identity for a file, every change counts as made in place.
+    #[cfg(not(unix))]
+    pub fn replaces(&self, _earlier: &Self) -> bool {
+        false
     }
 }
 

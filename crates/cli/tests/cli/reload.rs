@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use serde_json::{Value, json};
 
-use crate::support::{Api, Client, LEGACY, MODERN, Sandbox, eventually, http_text, status, text};
+use crate::support::{Api, Client, LEGACY, MODERN, Sandbox, eventually, http_text, open_tools, status, text};
 
 fn limit(most: u32) -> String {
     format!(
@@ -64,7 +64,7 @@ fn no_call_is_dropped_while_the_contract_and_its_server_change() {
 #[test]
 fn a_running_call_settles_under_the_contract_that_it_began_with() {
     let sandbox = Sandbox::with_contract(&[], &limit(10));
-    let mut client = sandbox.silent_client(LEGACY, &[] as &[&str]).answering(json!({})).greeted();
+    let mut client = sandbox.silent_client(LEGACY, &["--reload"]).answering(json!({})).greeted();
     client.begin_call("act", json!({"n": 5, "ask": "roots/list"}));
     let question: Value = serde_json::from_str(&client.next_line()).unwrap();
     until_logged(&sandbox, APPLIED, || rewrite(&sandbox, &[], &limit(1)));
@@ -97,8 +97,8 @@ fn a_broken_contract_is_reported_and_the_old_one_stays() {
         assert!(sandbox.logs().rsplit(REJECTED).next().unwrap().contains(words), "{}", sandbox.logs());
         assert!(text(&client.call("act", json!({"n": 2000}))).contains("No.") && is_stale());
     }
-    until_logged(&sandbox, APPLIED, || rewrite(&sandbox, &[], ""));
-    assert!(status(&client.call("act", json!({"n": 2000}))) == "PASSED" && !is_stale());
+    until_logged(&sandbox, APPLIED, || rewrite(&sandbox, &[], &limit(3000).replace("1000", "3000")));
+    assert!(status(&client.call("act", json!({"n": 2000}))) == "OK" && !is_stale());
     eventually("the journal has them", || {
         sandbox.run(&["log", "--event", "reload_failed"]).out.matches("reload_failed").count() == 6
     });
@@ -162,4 +162,58 @@ fn a_token_is_revoked_whatever_else_is_wrong_and_none_is_added_until_all_is_righ
     eventually("a server hangs", || sandbox.path("hung").exists());
     until_logged(&sandbox, APPLIED, || rewrite(&sandbox, &[], &access(&["b", "d"])));
     assert_eq!(admitted(), "dx");
+}
+
+#[test]
+fn run_keeps_its_contract_unless_told_to_reload() {
+    let sandbox = Sandbox::with_contract(&[], &limit(10));
+    let mut clients = [&[] as &[&str], &["--no-reload"]].map(|flags| sandbox.silent_client(LEGACY, flags).greeted());
+    // This gateway shows when the others have had time to see the edits.
+    let _watching = sandbox.serve();
+    for most in ["3000", "4000"] {
+        until_logged(&sandbox, APPLIED, || rewrite(&sandbox, &[], &limit(10).replace("1000", most)));
+    }
+    for client in &mut clients {
+        assert_eq!(status(&client.call("act", json!({"n": 2000}))), "FAILED_PRECONDITION");
+    }
+    assert_eq!(sandbox.effects(), [""; 0]);
+}
+
+#[test]
+fn a_lost_lock_keeps_the_old_one() {
+    let sandbox = Sandbox::with_contract(&[], "");
+    assert_eq!(sandbox.run(&["lock"]).code, 0);
+    let lock = sandbox.read("stipule.lock");
+    let gateway = sandbox.serve();
+    let mut client = Client::on_http(&gateway, MODERN);
+    client.call("act", json!({"tools": serde_json::from_str::<Value>(&open_tools(&["act", "added"])).unwrap()}));
+
+    until_logged(&sandbox, "contract", || std::fs::remove_file(sandbox.path("stipule.lock")).unwrap());
+    client.request("tools/call", json!({"name": "added"}));
+    assert_eq!(sandbox.effects().len(), 1);
+    assert!(sandbox.logs().contains("the lock is gone"), "{}", sandbox.logs());
+    until_logged(&sandbox, APPLIED, || sandbox.write("stipule.lock", &lock));
+}
+
+#[test]
+fn half_of_a_contract_is_applied_only_if_it_is_saved_twice_or_renamed_into_place() {
+    let half = "tools:\n  act:\n    effect: read\n";
+    let whole = format!("{half}    checks:\n      - {{that: args.n <= 10, else: No.}}\n");
+    let sandbox = Sandbox::with_contract(&[], &whole);
+    let gateway = sandbox.serve();
+    let mut client = Client::on_http(&gateway, MODERN);
+    let mut runs = || client.call("act", json!({"n": 11}))["isError"] != true;
+    assert!(!runs());
+
+    until_logged(&sandbox, "contract", || rewrite(&sandbox, &[], half));
+    assert!(!runs() && sandbox.effects().is_empty());
+    until_logged(&sandbox, "half saved", || gateway.signal("HUP"));
+    until_logged(&sandbox, APPLIED, || rewrite(&sandbox, &[], half));
+    assert!(runs());
+
+    sandbox.write("half.yaml", &sandbox.read("stipule.yaml"));
+    until_logged(&sandbox, APPLIED, || rewrite(&sandbox, &[], &whole));
+    assert!(!runs());
+    until_logged(&sandbox, APPLIED, || std::fs::rename(sandbox.path("half.yaml"), sandbox.path("stipule.yaml")).unwrap());
+    assert!(runs());
 }

@@ -3,6 +3,8 @@
 //! serde stops at its first error. So when it fails, the file is checked against the type's own
 //! JSON Schema, which finds them all, and is mended just enough for later checks to find theirs.
 
+mod truncation;
+
 use std::fmt;
 use std::ops::Range;
 
