@@ -1,5 +1,7 @@
 //! `replay`: what the contract would have said to calls that have already happened.
 
+mod documents;
+mod non_finite;
 mod summary;
 mod transcript;
 
@@ -15,13 +17,13 @@ use stipule::{
 };
 
 use self::summary::{Judged, Summary};
-use self::transcript::{Line, Turn};
+use self::transcript::{Record, Turn};
 use crate::Report;
 use crate::options::Options;
 
 #[derive(clap::Args)]
 pub struct Replay {
-    /// JSON Lines: one conversation to a line, or the output of `log --recordings`. `-` is standard input
+    /// Conversations, as JSON Lines or a JSON array, or the output of `log --recordings`. `-` is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The time that the conversations took place at [default: now]
@@ -47,30 +49,38 @@ impl Replay {
         // A gateway's recordings share one state, as their calls did.
         let recordings = self.world(&catalog);
         for (path, reader) in self.files.iter().zip(readers) {
-            for (line, number) in reader.split(b'\n').zip(1..) {
-                let place = format!("{}:{number}", path.display());
-                match transcript::read(&line.with_context(|| place.clone())?) {
-                    Err(error) => unreadable.push(format!("{place}: {error}")),
-                    Ok(Line::Conversation { id, turns }) => {
-                        let task = self
-                            .world(&catalog)
-                            .0
-                            .task(Caller::default(), TaskId::Named("replay".to_owned()));
-                        judge_turns(&task, &id.unwrap_or(place), turns, &mut summary).await?;
+            let mut is_empty = true;
+            for document in documents::read(reader).with_context(|| path.display().to_string())? {
+                let document = document.with_context(|| path.display().to_string())?;
+                for (index, record) in transcript::read(&document.bytes) {
+                    is_empty = false;
+                    let index = index.map(|index| format!("[{index}]")).unwrap_or_default();
+                    let place = format!("{}:{}{index}", path.display(), document.line);
+                    match record {
+                        Err(error) => unreadable.push(format!("{place}: {error}")),
+                        Ok(Record::Conversation { id, turns }) => {
+                            let task = self
+                                .world(&catalog)
+                                .0
+                                .task(Caller::default(), TaskId::Named("replay".to_owned()));
+                            judge_turns(&task, &id.unwrap_or(place), turns, &mut summary).await?;
+                        }
+                        Ok(Record::Recording { at, caller, task: label, turn }) => {
+                            recordings.1.set(self.now.unwrap_or(at));
+                            let task = recordings.0.task(Caller::new(caller), TaskId::from_label(&label));
+                            judge_turns(&task, &label, vec![turn], &mut summary).await?;
+                        }
                     }
-                    Ok(Line::Recording { at, caller, task: label, turn }) => {
-                        recordings.1.set(self.now.unwrap_or(at));
-                        let task = recordings.0.task(Caller::new(caller), TaskId::from_label(&label));
-                        judge_turns(&task, &label, vec![turn], &mut summary).await?;
-                    }
-                    Ok(Line::Blank) => {}
                 }
+            }
+            if is_empty {
+                unreadable.push(format!("{}: it holds no conversation and no recording", path.display()));
             }
         }
         let report = summary.finish()?;
         if !unreadable.is_empty() {
             let shown = unreadable.iter().take(10).cloned().collect::<Vec<_>>().join("\n");
-            bail!("{} could not be read:\n{shown}", crate::terminal::counted(unreadable.len(), "line"));
+            bail!("{} could not be read:\n{shown}", crate::terminal::counted(unreadable.len(), "input"));
         }
         Ok(report)
     }

@@ -158,6 +158,52 @@ fn replay_judges_every_form_alike_and_counts_a_refused_calls_result() {
 }
 
 #[test]
+fn replay_of_a_file_with_nothing_in_it_is_an_error() {
+    let sandbox = sandbox(CONTRACT);
+    for contents in ["", "\n\n", "[]", r#"{"at": "2027-01-01T00:00:00Z", "event": "count"}"#] {
+        sandbox.write("runs.jsonl", contents);
+        let ran = sandbox.run(&["replay", "runs.jsonl"]);
+        assert!(ran.code == 2 && ran.err.contains("runs.jsonl: it holds no conversation"), "{}", ran.err);
+    }
+}
+
+#[test]
+fn replay_reads_arrays_and_pretty_printed_files() {
+    let sandbox = sandbox(CONTRACT);
+    let all = json!(conversations());
+    let each = conversations().map(|conversation| format!("{conversation:#}\n"));
+    for (contents, last_run) in [
+        (all.to_string(), "runs.json:1[2]".to_owned()),
+        (format!("\u{feff}\n{all:#}"), "runs.json:2[2]".to_owned()),
+        (each.concat(), format!("runs.json:{}", each[..2].concat().lines().count() + 1)),
+    ] {
+        sandbox.write("runs.json", &contents);
+        let report = sandbox.run(&["replay", "--json", "runs.json"]).json();
+        assert_eq!(
+            rules_refusing(&report),
+            ["get.args.id.from", "refund.checks[0]", "refund.requires.order", "ran", "ran"].repeat(3)
+        );
+        assert_eq!(report["calls"][14]["run"], last_run);
+    }
+    sandbox.write("runs.json", r#"[{"turns": []}]"#);
+    assert_eq!(sandbox.run(&["replay", "runs.json"]).code, 2);
+}
+
+#[test]
+fn replay_reads_a_line_with_nan_and_still_refuses_it_in_arguments() {
+    let sandbox = sandbox("tools: {get: {effect: read}}");
+    let call = |input: &str| format!(r#"{{"type": "tool_use", "id": "c", "name": "get", "input": {input}}}"#);
+    let calls = [call(r#"{"note": "\" NaN"}"#), call(r#"{"n": NaN}"#)].join(", ");
+    let messages = format!(r#"[{{"role": "assistant", "content": [{calls}]}}]"#);
+    sandbox.write(
+        "runs.jsonl",
+        &format!(r#"{{"score": NaN, "range": [-Infinity, Infinity], "messages": {messages}}}"#),
+    );
+    let ran = sandbox.run(&["replay", "--json", "runs.jsonl"]);
+    assert_eq!((ran.code, rules_refusing(&ran.json())), (1, vec!["ran", "get.schema"]), "{}", ran.err);
+}
+
+#[test]
 fn a_gateways_recordings_replay_under_a_stricter_contract_and_only_they_hold_values() {
     let sandbox = sandbox("record: true\ntools: {refund: {effect: write}}");
     let mut client = sandbox.client(LEGACY);

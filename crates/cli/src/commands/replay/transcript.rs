@@ -1,4 +1,4 @@
-//! One line of a transcript, in Chat Completions, Responses or Anthropic form, or the gateway's own.
+//! One document of a transcript, in Chat Completions, Responses or Anthropic form, or the gateway's own.
 
 use std::collections::VecDeque;
 
@@ -7,8 +7,12 @@ use stipule::{Entry, Time, ToolResult};
 use stipule_core::Recording;
 use stipule_json::{Object, Raw, ReadError, Text};
 
-pub enum Line {
-    Blank,
+use super::non_finite;
+
+/// Where a conversation keeps its messages.
+const PARTS: [&str; 4] = ["messages", "input", "items", "output"];
+
+pub enum Record {
     Conversation { id: Option<String>, turns: Vec<Turn> },
     Recording { at: Time, caller: String, task: String, turn: Turn },
 }
@@ -18,29 +22,50 @@ pub enum Turn {
     Call { id: String, tool: String, arguments: Text, result: Option<ToolResult> },
 }
 
-pub fn read(line: &[u8]) -> Result<Line, String> {
+/// The records in a document, each with its index if the document is an array of them.
+pub fn read(document: &[u8]) -> Vec<(Option<usize>, Result<Record, String>)> {
+    let value = match parse(document) {
+        Ok(Some(value)) => value,
+        Ok(None) => return Vec::new(),
+        Err(error) => return vec![(None, Err(error))],
+    };
+    let values = match value.as_array().filter(|items| !items.iter().any(is_message)) {
+        Some(items) => items.into_iter().enumerate().map(|(index, item)| (Some(index), item)).collect(),
+        None => vec![(None, value)],
+    };
+    values.into_iter().filter_map(|(index, value)| Some((index, record(value).transpose()?))).collect()
+}
+
+fn parse(document: &[u8]) -> Result<Option<Raw>, String> {
     let text =
-        std::str::from_utf8(line).map_err(|_| "not valid UTF-8")?.trim_start_matches('\u{feff}').trim();
+        std::str::from_utf8(document).map_err(|_| "not valid UTF-8")?.trim_start_matches('\u{feff}').trim();
     if text.is_empty() {
-        return Ok(Line::Blank);
+        return Ok(None);
     }
-    let invalid = |error| match error {
-        ReadError::Truncated => {
-            "the line ends in the middle of its JSON; each conversation must be on one line".to_owned()
-        }
+    Raw::parse(non_finite::quote(text).into_owned().into()).map(Some).map_err(|error| match error {
+        ReadError::Truncated => "the line ends in the middle of its JSON".to_owned(),
         error => format!("not a conversation: {error}"),
+    })
+}
+
+/// Whether an item of an array belongs to a conversation, rather than being one.
+fn is_message(item: &Raw) -> bool {
+    item.as_object().is_some_and(|item| {
+        item.get("role").is_some() || item.get("call_id").is_some() && item.get("type").is_some()
+    })
+}
+
+/// `None` for an entry of the journal that has nothing to replay.
+fn record(value: Raw) -> Result<Option<Record>, String> {
+    let object = match value.as_array() {
+        Some(messages) if messages.iter().any(is_message) => Object::new().with("messages", value.clone()),
+        _ => value.as_object().unwrap_or_default(),
     };
-    let line = match text.starts_with('[') {
-        true => Object::new().with("messages", Raw::parse(text.into()).map_err(invalid)?),
-        false => Object::parse(&text.into()).map_err(invalid)?,
-    };
-    if line.get("event").is_some() && line.get("at").is_some() {
-        return recording(
-            serde_json::from_str(text).map_err(|error| format!("not an entry of the journal: {error}"))?,
-        );
+    if object.get("event").is_some() && object.get("at").is_some() {
+        let entry = serde_json::from_str(value.json());
+        return Ok(recording(entry.map_err(|error| format!("not an entry of the journal: {error}"))?));
     }
-    let parts: Vec<&Raw> =
-        ["messages", "input", "items", "output"].into_iter().filter_map(|key| line.get(key)).collect();
+    let parts: Vec<&Raw> = PARTS.into_iter().filter_map(|key| object.get(key)).collect();
     if parts.is_empty() {
         return Err("expected an object with `messages` or `input`, or an array of messages".to_owned());
     }
@@ -49,19 +74,19 @@ pub fn read(line: &[u8]) -> Result<Line, String> {
         conversation.turns.extend(part.as_str().map(|prompt| Turn::Said(prompt.into_owned())));
         objects(Some(part)).try_for_each(|message| conversation.take(&message))?;
     }
-    Ok(Line::Conversation { id: line.get("id").map(|id| text_of(id).to_string()), turns: conversation.turns })
+    let id = object.get("id").map(|id| text_of(id).to_string());
+    Ok(Some(Record::Conversation { id, turns: conversation.turns }))
 }
 
-fn recording(entry: Entry) -> Result<Line, String> {
-    let turn = match entry.recording {
-        None => return Ok(Line::Blank),
-        Some(Recording::Said(message)) => Turn::Said(message),
-        Some(Recording::Call { arguments, result }) => {
+fn recording(entry: Entry) -> Option<Record> {
+    let turn = match entry.recording? {
+        Recording::Said(message) => Turn::Said(message),
+        Recording::Call { arguments, result } => {
             let result = result.and_then(|result| result.as_object()).map(ToolResult);
             Turn::Call { id: entry.at.to_string(), tool: entry.tool, arguments: arguments.into(), result }
         }
     };
-    Ok(Line::Recording { at: entry.at, caller: entry.caller, task: entry.task, turn })
+    Some(Record::Recording { at: entry.at, caller: entry.caller, task: entry.task, turn })
 }
 
 #[derive(Default)]
@@ -134,7 +159,7 @@ fn objects(list: Option<&Raw>) -> impl Iterator<Item = Object> + use<> {
 
 /// A string's contents, or any other value's JSON.
 fn text_of(value: &Raw) -> Text {
-    value.clone().into_string().unwrap_or_else(|| value.clone().into_text())
+    value.clone().into_string().unwrap_or_else(|| non_finite::unquote(value.json()).into())
 }
 
 /// The text of content that is a string, a list of blocks, or a value logged as it was.
