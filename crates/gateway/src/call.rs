@@ -46,8 +46,9 @@ impl Gateway {
             self.address(permit, &mut request);
             telemetry::pass_on(&opentelemetry::Context::current(), &mut request.meta);
             let (gateway, server) = (Arc::clone(self), permit.plan().server());
+            let caller = permit.caller().cloned().unwrap_or_default();
             async move {
-                match gateway.send(server, &request, None).await {
+                match gateway.send(server, &caller.id, &request, None).await {
                     (Outcome::Suspended, _) => Outcome::impossible(
                         "its server wants to ask a question, and there is no client to ask",
                     ),
@@ -144,7 +145,7 @@ impl Gateway {
         }
         self.address(&permit, request);
         let (outcome, original) = {
-            let mut sending = pin!(self.send(permit.plan().server(), request, Some(peer)));
+            let mut sending = pin!(self.send(permit.plan().server(), &peer.caller, request, Some(peer)));
             let watched = async {
                 tokio::select! {
                     biased;
@@ -173,8 +174,9 @@ impl Gateway {
         let (gateway, mut request, peer) = (Arc::clone(self), request.clone(), peer.clone());
         self.address(&permit, &mut request);
         let server = permit.plan().server();
-        let (step, original) =
-            permit.see_through(async move { gateway.send(server, &request, Some(&peer)).await }).await;
+        let (step, original) = permit
+            .see_through(async move { gateway.send(server, &peer.caller, &request, Some(&peer)).await })
+            .await;
         (step, original.flatten())
     }
 
@@ -190,8 +192,12 @@ impl Gateway {
         self.set_mirrors(permit, request);
     }
 
-    async fn send(&self, server: usize, request: &Request, peer: Option<&Peer>) -> Ran {
-        let Some(upstream) = self.upstream(server) else { return (Outcome::no_implementation(), None) };
+    async fn send(&self, server: usize, caller: &str, request: &Request, peer: Option<&Peer>) -> Ran {
+        let upstream = match self.upstream_for(server, caller) {
+            Some(Ok(upstream)) => upstream,
+            Some(Err(failure)) => return (read_failure(failure), None),
+            None => return (Outcome::no_implementation(), None),
+        };
         match upstream.request(request, peer).await {
             Ok(reply) => read_reply(reply),
             Err(failure) => (read_failure(failure), None),

@@ -19,6 +19,20 @@ const LISTS: [(&str, &str, &str); 3] = [
     ("resources", "resourcesListChanged", "notifications/resources/list_changed"),
 ];
 
+/// A change, on its way to the clients.
+#[derive(Clone)]
+pub(crate) struct Announcement {
+    pub notification: Notification,
+    /// The caller whose own connection to a server reported it.
+    pub only_for: Option<Arc<str>>,
+}
+
+impl From<Notification> for Announcement {
+    fn from(notification: Notification) -> Self {
+        Self { notification, only_for: None }
+    }
+}
+
 /// What one client wants to hear of.
 #[derive(Default)]
 pub(crate) struct Interests {
@@ -51,13 +65,14 @@ impl Interests {
     /// Passes changes to `peer` for ever, each marked with `subscription` if there is one.
     pub async fn relay(
         &self,
-        mut changes: Receiver<Notification>,
+        mut changes: Receiver<Announcement>,
         peer: &Peer,
         subscription: Option<&Raw>,
     ) -> Reply {
         loop {
             let notifications = match changes.recv().await {
-                Ok(notification) => vec![notification],
+                Ok(Announcement { only_for: Some(caller), .. }) if caller != peer.caller => continue,
+                Ok(announcement) => vec![announcement.notification],
                 Err(RecvError::Lagged(_)) => {
                     self.lists.iter().map(|method| Notification::new(method, Object::new())).collect()
                 }
@@ -96,7 +111,10 @@ impl Gateway {
         let mut uris: Vec<String> =
             wanted.get("resourceSubscriptions").and_then(Raw::decode).unwrap_or_default();
         for uri in uris.iter().filter(|_| greeting.flag("resources", "subscribe")) {
-            interests.resources.get_mut().extend(self.watch(uri).await.map(|watch| (uri.clone(), watch)));
+            interests
+                .resources
+                .get_mut()
+                .extend(self.watch(uri, &peer.caller).await.map(|watch| (uri.clone(), watch)));
         }
         uris.retain(|uri| interests.resources.get_mut().contains_key(uri));
         if !uris.is_empty() {

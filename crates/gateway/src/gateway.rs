@@ -1,7 +1,8 @@
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 use stipule::{Caller, Diagnostics, Gate, ServerTools, Task, TaskId};
 use stipule_json::{Object, Raw};
 use stipule_mcp::{
@@ -12,7 +13,9 @@ use tokio::sync::{broadcast, watch};
 use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::changes::Announcement;
 use crate::front::Parking;
+use crate::isolation::Instances;
 use crate::origin::Origin;
 use crate::routing::Routes;
 use crate::telemetry::Telemetry;
@@ -68,12 +71,15 @@ pub enum StartError {
 pub(crate) struct Server {
     pub name: String,
     pub prefix: String,
-    running: Option<Arc<Running>>,
+    /// Whether all callers use the one connection to it.
+    pub is_shared: bool,
+    pub running: Option<Arc<Running>>,
 }
 
 /// A server that is stopped when no gateway has it any more.
-struct Running {
-    upstream: Arc<Upstream>,
+pub(crate) struct Running {
+    pub upstream: Arc<Upstream>,
+    pub instances: Instances,
     started_as: (Location, Option<Era>),
     _stops: DropGuard,
 }
@@ -87,15 +93,23 @@ impl Server {
 /// What a gateway hands on to the one that takes its place.
 pub(crate) struct Lasting {
     pub parking: Parking,
-    pub changes: broadcast::Sender<Notification>,
+    pub changes: broadcast::Sender<Announcement>,
     pub telemetry: Telemetry,
+    /// Only on HTTP does `access` give it several callers.
+    pub serves_http: AtomicBool,
     audience: watch::Sender<Option<Audience>>,
 }
 
 impl Default for Lasting {
     fn default() -> Self {
         let (changes, audience) = (broadcast::Sender::new(1024), watch::Sender::new(None));
-        Self { parking: Parking::default(), changes, telemetry: Telemetry::default(), audience }
+        Self {
+            parking: Parking::default(),
+            changes,
+            telemetry: Telemetry::default(),
+            serves_http: AtomicBool::new(false),
+            audience,
+        }
     }
 }
 
@@ -150,13 +164,18 @@ impl Gateway {
                         era,
                         lasting.audience.subscribe(),
                     );
-                    (Some(Arc::new(Running { _stops: upstream.stop_on_drop(), upstream, started_as })), None)
+                    let instances = Instances::new(started_as.0.clone(), era);
+                    let running =
+                        Running { _stops: upstream.stop_on_drop(), upstream, instances, started_as };
+                    (Some(Arc::new(running)), None)
                 }
                 (None, None) => (None, definitions),
             };
             let prefix =
                 contract.file.servers.get(&name).map(|entry| entry.prefix.clone()).unwrap_or_default();
-            (Server { name: name.clone(), prefix, running }, ServerTools { name, tools })
+            let is_shared = contract.file.access.is_none()
+                || contract.file.servers.get(&name).is_some_and(|entry| entry.shared);
+            (Server { name: name.clone(), prefix, is_shared, running }, ServerTools { name, tools })
         };
         let (servers, lists) = specs.into_iter().map(start).unzip();
         let gateway = Arc::new(Self {
@@ -217,7 +236,8 @@ impl Gateway {
         if timeout(DRAIN_PATIENCE, self.gate.drain()).await.is_err() {
             tracing::warn!("stopping with writes still running; their outcome will be unknown");
         }
-        join_all(self.upstreams().map(|(_, upstream)| upstream.stop())).await;
+        let running = self.servers.iter().filter_map(|server| server.running.as_ref());
+        join_all(running.map(|running| join(running.upstream.stop(), running.instances.stop()))).await;
         // Those that were cut off have just heard so.
         let _ = timeout(Duration::from_secs(2), async { (self.gate.drain().await, self.gate.flush().await) })
             .await;

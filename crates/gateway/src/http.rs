@@ -10,9 +10,11 @@ mod mcp;
 mod operate;
 mod respond;
 mod rest;
+mod revocation;
 mod sessions;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use http::{HeaderMap, HeaderName, Method, StatusCode};
 use hyper::body::Incoming;
@@ -74,6 +76,7 @@ pub async fn serve(
     stop: impl Future<Output = ()>,
 ) -> Result<(), StartError> {
     let gateway = live.current();
+    gateway.lasting.serves_http.store(true, Relaxed);
     gateway.introduce(Audience::Many);
     gateway.lasting.telemetry.metrics.get_or_init(Metrics::default);
     let server = Arc::new(Server {
@@ -151,7 +154,9 @@ impl Server {
             })
         };
         let reply = match *uri.path().split('/').skip(1).collect::<Vec<_>>() {
-            ["v1", ref path @ ..] if headers.contains_key(IDEMPOTENCY_KEY) && ignores_key(request.method(), path) => {
+            ["v1", ref path @ ..]
+                if headers.contains_key(IDEMPOTENCY_KEY) && ignores_key(request.method(), path) =>
+            {
                 Err(Fault::bad(
                     "nothing was done, since this request cannot honour `Idempotency-Key`; a key names one call, \
                      so send it to `calls`, or leave it out",

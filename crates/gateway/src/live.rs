@@ -63,7 +63,7 @@ impl Live {
     pub fn hand_over(&self, mut successor: Successor) {
         let Some(gateway) = successor.0.take() else { return };
         self.0.swap(Arc::clone(&gateway)).retired.cancel();
-        let _ = gateway.lasting.changes.send(Notification::new(TOOLS_CHANGED, Object::new()));
+        let _ = gateway.lasting.changes.send(Notification::new(TOOLS_CHANGED, Object::new()).into());
         self.note_reload(None);
     }
 

@@ -1,16 +1,16 @@
 //! Prompts, resources and completion: finds the server that each request is for.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use stipule_json::{Object, Raw};
-use stipule_mcp::{Peer, Reply, Request, RpcError, Upstream, Watch};
+use stipule_mcp::{Peer, Reply, Request, RpcError, Watch};
 use tokio::time::timeout;
 
 use crate::gateway::{Gateway, Server};
+use crate::isolation::UpstreamHandle;
 
 /// How long a merged list waits for one slow server.
 const LIST_PATIENCE: Duration = Duration::from_secs(8);
@@ -41,22 +41,28 @@ pub(crate) struct Routes(Mutex<HashMap<&'static List, HashMap<String, usize>>>);
 
 impl Gateway {
     pub(crate) async fn route(&self, request: &mut Request, peer: &Peer) -> Reply {
-        if let Some(upstream) = self.only_upstream() {
-            return forward(upstream, request, peer).await;
+        let caller = &*peer.caller;
+        if self.only_upstream().is_some() {
+            return self.forward(0, request, peer).await;
         }
         if let Some(list) =
             [&PROMPTS, &RESOURCES, &TEMPLATES].into_iter().find(|list| request.method == list.method)
         {
-            return Ok(Object::new().with(list.items, Raw::array(&self.merge(list, Some(peer)).await)));
+            return Ok(
+                Object::new().with(list.items, Raw::array(&self.merge(list, caller, Some(peer)).await))
+            );
         }
         match &*request.method {
-            "prompts/get" => forward(self.prompt_server(&mut request.params).await?, request, peer).await,
+            "prompts/get" => {
+                let server = self.prompt_server(&mut request.params, caller).await?;
+                self.forward(server, request, peer).await
+            }
             "resources/read" => {
                 let uri =
                     request.subject().ok_or_else(|| RpcError::invalid_params("`uri` must be a string"))?;
                 let mut reply = Err(not_found(&uri));
-                for upstream in self.resource_servers(&uri).await {
-                    reply = forward(upstream, request, peer).await;
+                for server in self.resource_servers(&uri, caller).await {
+                    reply = self.forward(server, request, peer).await;
                     if reply.is_ok() {
                         break;
                     }
@@ -65,29 +71,32 @@ impl Gateway {
             }
             "completion/complete" => {
                 let mut reference = request.params.object("ref").unwrap_or_default();
-                let upstream = match reference.str("uri").map(|uri| uri.into_owned()) {
-                    Some(uri) => *self.resource_servers(&uri).await.first().ok_or_else(|| not_found(&uri))?,
-                    None => self.prompt_server(&mut reference).await?,
+                let server = match reference.str("uri").map(|uri| uri.into_owned()) {
+                    Some(uri) => {
+                        *self.resource_servers(&uri, caller).await.first().ok_or_else(|| not_found(&uri))?
+                    }
+                    None => self.prompt_server(&mut reference, caller).await?,
                 };
                 request.params.set("ref", reference);
-                if upstream.info_now().is_some_and(|info| !info.offers("completions")) {
+                let info = self.upstream(server).and_then(|upstream| upstream.info_now());
+                if info.is_some_and(|info| !info.offers("completions")) {
                     return Ok(Object::new().with("completion", Raw::literal(r#"{"values":[]}"#)));
                 }
-                forward(upstream, request, peer).await
+                self.forward(server, request, peer).await
             }
             method => Err(RpcError::no_such_method(method)),
         }
     }
 
     /// Subscribes to a resource at the server that has it.
-    pub(crate) async fn watch(&self, uri: &str) -> Result<Watch, RpcError> {
+    pub(crate) async fn watch(&self, uri: &str, caller: &str) -> Result<Watch, RpcError> {
         let candidates = match self.only_upstream() {
-            Some(upstream) => vec![upstream],
-            None => self.resource_servers(uri).await,
+            Some(_) => vec![0],
+            None => self.resource_servers(uri, caller).await,
         };
         let mut watch = Err(not_found(uri));
-        for upstream in candidates {
-            watch = upstream.watch(uri).await;
+        for server in candidates {
+            watch = self.reach(server, caller)?.watch(uri).await;
             if watch.is_ok() {
                 break;
             }
@@ -95,27 +104,42 @@ impl Gateway {
         watch
     }
 
-    fn offering(&self, capability: &'static str) -> impl Iterator<Item = (usize, &Server, &Arc<Upstream>)> {
-        let all = self
-            .servers
-            .iter()
-            .enumerate()
-            .filter_map(|(index, server)| Some((index, server, server.upstream()?)));
-        all.filter(move |(.., upstream)| upstream.info_now().is_some_and(|info| info.offers(capability)))
+    fn reach(&self, server: usize, caller: &str) -> Result<UpstreamHandle<'_>, RpcError> {
+        let upstream = self.upstream_for(server, caller);
+        upstream.ok_or_else(|| RpcError::internal("the server is not running"))?.map_err(RpcError::internal)
     }
 
-    async fn merge(&self, list: &'static List, peer: Option<&Peer>) -> Vec<Raw> {
+    async fn forward(&self, server: usize, request: &Request, peer: &Peer) -> Reply {
+        self.reach(server, &peer.caller)?.request(request, Some(peer)).await.map_err(RpcError::internal)?
+    }
+
+    fn offering(&self, capability: &'static str) -> impl Iterator<Item = (usize, &Server)> {
+        self.servers.iter().enumerate().filter(move |(_, server)| {
+            server
+                .upstream()
+                .and_then(|upstream| upstream.info_now())
+                .is_some_and(|info| info.offers(capability))
+        })
+    }
+
+    async fn list_of(
+        &self,
+        server: usize,
+        list: &List,
+        caller: &str,
+        peer: Option<&Peer>,
+    ) -> Result<Vec<Raw>, String> {
+        let upstream = self.reach(server, caller).map_err(|error| error.to_string())?;
+        let items = timeout(LIST_PATIENCE, upstream.list(list.method, list.items, peer)).await;
+        items.unwrap_or_else(|_| Err("it took too long".to_owned()))
+    }
+
+    async fn merge(&self, list: &'static List, caller: &str, peer: Option<&Peer>) -> Vec<Raw> {
         let _ = self.await_tools().await;
         let servers: Vec<_> = self.offering(list.capability).collect();
-        let pages = join_all(
-            servers
-                .iter()
-                .map(|(.., upstream)| timeout(LIST_PATIENCE, upstream.list(list.method, list.items, peer))),
-        )
-        .await;
+        let pages = join_all(servers.iter().map(|(index, _)| self.list_of(*index, list, caller, peer))).await;
         let (mut merged, mut routes) = (Vec::new(), HashMap::default());
-        for ((index, server, _), items) in servers.into_iter().zip(pages) {
-            let items = items.unwrap_or_else(|_| Err("it took too long".to_owned()));
+        for ((index, server), items) in servers.into_iter().zip(pages) {
             let items = items.inspect_err(|reason| {
                 tracing::warn!("server `{}` did not answer {}: {reason}", server.name, list.method)
             });
@@ -137,22 +161,22 @@ impl Gateway {
     }
 
     /// The server of the prompt that `params` names, which is given its name there.
-    async fn prompt_server(&self, params: &mut Object) -> Result<&Arc<Upstream>, RpcError> {
+    async fn prompt_server(&self, params: &mut Object, caller: &str) -> Result<usize, RpcError> {
         let name = params.str("name").unwrap_or_default().into_owned();
-        let find =
-            || self.routes.0.lock().get(&PROMPTS)?.get(&name).and_then(|index| self.servers.get(*index));
+        let find = || self.routes.0.lock().get(&PROMPTS)?.get(&name).copied();
         if find().is_none() {
-            self.merge(&PROMPTS, None).await;
+            self.merge(&PROMPTS, caller, None).await;
         }
-        let found = find().and_then(|server| Some((name.strip_prefix(&server.prefix)?, server.upstream()?)));
-        let (own_name, upstream) =
+        let found =
+            find().and_then(|index| Some((name.strip_prefix(&self.servers.get(index)?.prefix)?, index)));
+        let (own_name, server) =
             found.ok_or_else(|| RpcError::invalid_params(format_args!("Unknown prompt: {name:.128}")))?;
         params.set("name", own_name);
-        Ok(upstream)
+        Ok(server)
     }
 
     /// The server that lists `uri` or a template for it. A resource need not be listed, so failing that, all of them.
-    async fn resource_servers(&self, uri: &str) -> Vec<&Arc<Upstream>> {
+    async fn resource_servers(&self, uri: &str, caller: &str) -> Vec<usize> {
         let find = || {
             let routes = self.routes.0.lock();
             let listed = [&RESOURCES, &TEMPLATES].into_iter().find_map(|list| routes.get(list)?.get(uri));
@@ -166,20 +190,14 @@ impl Gateway {
                     .filter(|(stem, _)| uri.starts_with(stem))
                     .max_by_key(|(stem, index)| (stem.len(), std::cmp::Reverse(*index)))
             };
-            self.servers.get(*listed.or_else(|| Some(templated()?.1))?)?.upstream()
+            listed.or_else(|| Some(templated()?.1)).copied()
         };
         if find().is_none() {
-            tokio::join!(self.merge(&RESOURCES, None), self.merge(&TEMPLATES, None));
+            tokio::join!(self.merge(&RESOURCES, caller, None), self.merge(&TEMPLATES, caller, None));
         }
-        find().map_or_else(
-            || self.offering("resources").map(|(.., upstream)| upstream).collect(),
-            |upstream| vec![upstream],
-        )
+        find()
+            .map_or_else(|| self.offering("resources").map(|(index, _)| index).collect(), |index| vec![index])
     }
-}
-
-async fn forward(upstream: &Upstream, request: &Request, peer: &Peer) -> Reply {
-    upstream.request(request, Some(peer)).await.map_err(RpcError::internal)?
 }
 
 fn not_found(uri: &str) -> RpcError {

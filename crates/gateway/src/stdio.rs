@@ -192,7 +192,7 @@ impl Connection {
     fn open_session(&mut self, initialize: &Request) {
         self.session.requests.cancel_all();
         self.session = Session::initialize(&initialize.params);
-        let (exchange, peer) = self.session.standing(&self.live.current());
+        let (exchange, peer) = self.session.standing(&self.live.current(), "");
         let client = Arc::clone(&self.session.client);
         // The standing peer must be in place before a server is greeted, since it may ask at once.
         let standing = Arc::new(std::sync::OnceLock::from(peer.clone()));

@@ -113,7 +113,7 @@ impl Gateway {
                     Some(notification)
                 }
                 Ok(Change::Notified(notification)) => {
-                    let _ = self.lasting.changes.send(notification);
+                    let _ = self.lasting.changes.send(notification.into());
                     continue;
                 }
                 Ok(Change::Connected) | Err(RecvError::Lagged(_)) => None,
@@ -122,7 +122,7 @@ impl Gateway {
             let fetched = self.fetch(index, &upstream, Instant::now()).await;
             is_behind = fetched.is_none();
             if let Some(notification) = announced.filter(|_| fetched != Some(true)) {
-                let _ = self.lasting.changes.send(notification);
+                let _ = self.lasting.changes.send(notification.into());
             }
         }
     }
@@ -175,7 +175,7 @@ impl Gateway {
                     "server `{server}` has changed, and some tools now refuse every call:\n{mistakes}"
                 );
             }
-            let _ = self.lasting.changes.send(Notification::new(TOOLS_CHANGED, Object::new()));
+            let _ = self.lasting.changes.send(Notification::new(TOOLS_CHANGED, Object::new()).into());
         }
         Some(lists.in_force)
     }

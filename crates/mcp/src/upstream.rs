@@ -13,6 +13,7 @@ mod router;
 mod subscriptions;
 mod turns;
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -86,6 +87,8 @@ enum State {
 /// A server, restarted with backoff whenever it goes away.
 pub struct Upstream {
     name: String,
+    is_process: bool,
+    is_sessionless: AtomicBool,
     state: watch::Sender<State>,
     changes: broadcast::Sender<Change>,
     watches: subscriptions::Watches,
@@ -101,16 +104,29 @@ impl Upstream {
         era: Option<Era>,
         audience: watch::Receiver<Option<Audience>>,
     ) -> Arc<Self> {
+        Self::start_followed(name, location, era, audience).0
+    }
+
+    /// [`start`](Self::start), with all of its [`changes`](Self::changes) from the first.
+    pub fn start_followed(
+        name: String,
+        location: Location,
+        era: Option<Era>,
+        audience: watch::Receiver<Option<Audience>>,
+    ) -> (Arc<Self>, broadcast::Receiver<Change>) {
         let upstream = Arc::new(Self {
             name,
+            is_process: matches!(location, Location::Local(_)),
+            is_sessionless: AtomicBool::new(false),
             state: watch::Sender::new(State::Starting),
             changes: broadcast::Sender::new(256),
             watches: subscriptions::Watches::default(),
             stop: CancellationToken::new(),
             stopped: CancellationToken::new(),
         });
+        let changes = upstream.changes();
         tokio::spawn(Arc::clone(&upstream).supervise(location, era, audience));
-        upstream
+        (upstream, changes)
     }
 
     async fn supervise(
@@ -162,6 +178,8 @@ impl Upstream {
         if let Err(reason) = handshake::greet(connection, era, audience.unwrap_or(Audience::Many)).await {
             return reason;
         }
+        self.is_sessionless
+            .store(connection.endpoint().is_some_and(|endpoint| !endpoint.has_session()), Relaxed);
         self.state.send_replace(State::Up(Arc::clone(connection)));
         let _ = self.changes.send(Change::Connected);
         let background = async {
@@ -183,6 +201,23 @@ impl Upstream {
     /// Stops it when the guard is dropped, without waiting.
     pub fn stop_on_drop(&self) -> tokio_util::sync::DropGuard {
         self.stop.clone().drop_guard()
+    }
+
+    /// Ends its process or its session, and starts another.
+    pub fn restart(&self) {
+        if let Some(connection) = self.connection_now() {
+            connection.router.retire("it is being restarted");
+        }
+    }
+
+    /// Whether it is a child process.
+    pub fn is_process(&self) -> bool {
+        self.is_process
+    }
+
+    /// Whether it is on HTTP and opened no session when it was last greeted, so that its requests have nothing in common.
+    pub fn is_sessionless(&self) -> bool {
+        self.is_sessionless.load(Relaxed)
     }
 
     /// The name that it was given.
@@ -218,7 +253,7 @@ impl Upstream {
 
     /// A number that changes whenever the server restarts or says that its tools have. It waits for a restart as a request would.
     pub async fn tools_version(&self) -> Result<u64, Failure> {
-        Ok(self.connection().await?.router.tools_version.load(std::sync::atomic::Ordering::Relaxed))
+        Ok(self.connection().await?.router.tools_version.load(Relaxed))
     }
 
     fn connection_now(&self) -> Option<Arc<Connection>> {

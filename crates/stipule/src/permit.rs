@@ -43,6 +43,11 @@ impl Permit {
         self.plan.definition().name()
     }
 
+    /// Whose call it is.
+    pub fn caller(&self) -> Option<&Arc<crate::Caller>> {
+        self.run.as_ref().map(|run| &run.call.session.caller)
+    }
+
     /// The arguments to run it with.
     pub fn arguments(&self) -> &Raw {
         &self.arguments

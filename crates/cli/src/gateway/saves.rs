@@ -29,7 +29,8 @@ impl Saves {
     pub fn check_whole(&mut self, project: &Project, in_force: &Project) -> Result<()> {
         let document = &project.contract.document;
         let stamp = stamp_of(project);
-        let is_replaced = stamp.as_ref().zip(self.in_force.as_ref()).is_some_and(|(new, old)| new.replaces(old));
+        let is_replaced =
+            stamp.as_ref().zip(self.in_force.as_ref()).is_some_and(|(new, old)| new.replaces(old));
         let is_confirmed = self.latest.as_ref().is_some_and(|latest| {
             latest.contract.document.has_same_text(document) && (latest.is_whole || latest.stamp != stamp)
         });

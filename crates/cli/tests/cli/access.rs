@@ -5,8 +5,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use serde_json::{Value, json};
 
 use crate::support::{
-    Api, Client, LEGACY, MODERN, Process, Sandbox, eventually, http, http_text, open_tools, status, text,
-    verdict,
+    Api, Client, LEGACY, MODERN, Process, Sandbox, eventually, http, http_text, open_stream, open_tools,
+    status, text, verdict,
 };
 
 const URL: &str = "https://tools.example.com/mcp";
@@ -194,6 +194,10 @@ fn a_session_or_a_parked_call_is_its_callers_alone() {
 #[test]
 fn what_a_shared_server_says_to_nobody_in_particular_never_reaches_another_caller() {
     let sandbox = sandbox(TOKENS, "");
+    sandbox.write(
+        "stipule.yaml",
+        &sandbox.read("stipule.yaml").replace("{\"command\"", "{\"shared\":true,\"command\""),
+    );
     let gateway = sandbox.serve();
     let [mut a, mut b] =
         [A, B].map(|token| Client::on_http(&gateway, LEGACY).bearing(token).answering(json!({})).greeted());
@@ -326,6 +330,43 @@ fn a_jwt_must_be_live_signed_by_the_issuer_and_meant_for_us() {
         (&metadata["resource"], &metadata["authorization_servers"]),
         (&json!(URL), &json!([issuer.origin()]))
     );
+}
+
+/// Opens both eras' endless streams, and gives a function that says whether each has ended.
+fn open_streams(gateway: &Process, token: &str) -> impl Fn() -> [bool; 2] + use<> {
+    let legacy = Client::on_http(gateway, LEGACY).bearing(token).greeted();
+    let meta = json!({"io.modelcontextprotocol/protocolVersion": MODERN, "io.modelcontextprotocol/clientCapabilities": {}});
+    let params = json!({"_meta": meta, "notifications": {"toolsListChanged": true}});
+    let listen = json!({"jsonrpc": "2.0", "id": 1, "method": "subscriptions/listen", "params": params});
+    let modern = [("mcp-protocol-version", MODERN), ("mcp-method", "subscriptions/listen")];
+    let mut modern = Vec::from(modern.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    modern.push(("authorization".to_owned(), format!("Bearer {token}")));
+    let readers = [
+        open_stream(gateway.port, "GET /mcp", &legacy.headers, ""),
+        open_stream(gateway.port, "POST /mcp", &modern, &listen.to_string()),
+    ];
+    move || readers.each_ref().map(|reader| reader.is_finished())
+}
+
+#[test]
+fn an_open_stream_ends_when_its_token_is_revoked() {
+    let sandbox = sandbox(TOKENS, "");
+    let gateway = sandbox.serve();
+    let [of_a, of_b] = [A, B].map(|token| open_streams(&gateway, token));
+    assert_eq!(of_b(), [false; 2]);
+    sandbox.write("b.token", "another-token-of-b-000");
+    eventually("b's streams end", || of_b() == [true; 2]);
+    assert_eq!(of_a(), [false; 2]);
+}
+
+#[test]
+fn an_open_stream_ends_when_its_token_expires() {
+    let (sandbox, issuer) = with_issuer();
+    let gateway = sandbox.serve();
+    let expires = now() + 6;
+    let have_ended = open_streams(&gateway, &issuer.sign(&json!({"exp": expires})));
+    eventually("the streams end", || have_ended() == [true; 2]);
+    assert!(now() >= expires);
 }
 
 #[test]

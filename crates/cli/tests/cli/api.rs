@@ -105,7 +105,10 @@ fn an_idempotency_key_is_honoured_or_refused() {
         api.post("/v1/tasks", &json!({})),
         api.post("/v1/proposals/p/approve", &json!({})),
     ] {
-        assert!(code == 400 && reply["error"].as_str().unwrap().contains("Idempotency-Key"), "{code} {reply}");
+        assert!(
+            code == 400 && reply["error"].as_str().unwrap().contains("Idempotency-Key"),
+            "{code} {reply}"
+        );
     }
     assert_eq!(sandbox.effects(), [""; 0]);
     assert_eq!(task.get("/claims"), (200, json!({"claims": []})));

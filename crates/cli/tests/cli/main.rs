@@ -11,6 +11,7 @@ mod check;
 mod commands;
 mod contracts;
 mod diff;
+mod isolation;
 mod locking;
 mod reference;
 mod reload;

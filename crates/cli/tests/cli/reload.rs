@@ -167,7 +167,8 @@ fn a_token_is_revoked_whatever_else_is_wrong_and_none_is_added_until_all_is_righ
 #[test]
 fn run_keeps_its_contract_unless_told_to_reload() {
     let sandbox = Sandbox::with_contract(&[], &limit(10));
-    let mut clients = [&[] as &[&str], &["--no-reload"]].map(|flags| sandbox.silent_client(LEGACY, flags).greeted());
+    let mut clients =
+        [&[] as &[&str], &["--no-reload"]].map(|flags| sandbox.silent_client(LEGACY, flags).greeted());
     // This gateway shows when the others have had time to see the edits.
     let _watching = sandbox.serve();
     for most in ["3000", "4000"] {
@@ -186,7 +187,10 @@ fn a_lost_lock_keeps_the_old_one() {
     let lock = sandbox.read("stipule.lock");
     let gateway = sandbox.serve();
     let mut client = Client::on_http(&gateway, MODERN);
-    client.call("act", json!({"tools": serde_json::from_str::<Value>(&open_tools(&["act", "added"])).unwrap()}));
+    client.call(
+        "act",
+        json!({"tools": serde_json::from_str::<Value>(&open_tools(&["act", "added"])).unwrap()}),
+    );
 
     until_logged(&sandbox, "contract", || std::fs::remove_file(sandbox.path("stipule.lock")).unwrap());
     client.request("tools/call", json!({"name": "added"}));
@@ -214,6 +218,8 @@ fn half_of_a_contract_is_applied_only_if_it_is_saved_twice_or_renamed_into_place
     sandbox.write("half.yaml", &sandbox.read("stipule.yaml"));
     until_logged(&sandbox, APPLIED, || rewrite(&sandbox, &[], &whole));
     assert!(!runs());
-    until_logged(&sandbox, APPLIED, || std::fs::rename(sandbox.path("half.yaml"), sandbox.path("stipule.yaml")).unwrap());
+    until_logged(&sandbox, APPLIED, || {
+        std::fs::rename(sandbox.path("half.yaml"), sandbox.path("stipule.yaml")).unwrap()
+    });
     assert!(runs());
 }

@@ -2,16 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, LEGACY, MODERN, Sandbox, eventually, fixture, open_tools, status};
+use crate::support::{Client, LEGACY, MODERN, Sandbox, eventually, fixture, is_alive, open_tools, status};
 
 fn with_servers(sandbox: &Sandbox, servers: Value) {
     sandbox.write("stipule.yaml", &format!("version: 1\nservers: {servers}"));
-}
-
-fn is_alive(pid: &str) -> bool {
-    let state =
-        std::process::Command::new("ps").args(["-o", "stat=", "-p", pid.trim()]).output().unwrap().stdout;
-    !matches!(state.trim_ascii().first(), None | Some(b'Z'))
 }
 
 #[test]

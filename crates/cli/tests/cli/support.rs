@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub use self::api::Api;
-pub use self::client::{Client, LEGACY, MODERN, http, http_text};
+pub use self::client::{Client, LEGACY, MODERN, http, http_text, open_stream};
 
 pub const PATIENCE: Duration = Duration::from_secs(40);
 
@@ -43,6 +43,11 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
         assert!(Instant::now() < give_up, "it never happened that {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
+}
+
+pub fn is_alive(pid: &str) -> bool {
+    let state = Command::new("ps").args(["-o", "stat=", "-p", pid.trim()]).output().unwrap().stdout;
+    !matches!(state.trim_ascii().first(), None | Some(b'Z'))
 }
 
 /// The status of a tool's result. One without a verdict is `PASSED`.

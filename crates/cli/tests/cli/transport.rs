@@ -182,13 +182,18 @@ fn an_http_status_becomes_what_the_caller_should_do() {
 #[test]
 fn an_http_error_that_may_follow_the_work_is_sent_once_and_never_called_not_run() {
     let error = |id: &str| {
-        format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":-32602,"message":"The checkout session ended"}}}}"#)
+        format!(
+            r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":-32602,"message":"The checkout session ended"}}}}"#
+        )
     };
     let sandbox = Sandbox::new();
     let remote = sandbox.remote_fixture(0, &[]);
     sandbox.write(
         "stipule.yaml",
-        &format!("version: 1\nservers: {{a: {{url: '{}'}}}}\ntools: {{act: {{effect: write}}}}", remote.url()),
+        &format!(
+            "version: 1\nservers: {{a: {{url: '{}'}}}}\ntools: {{act: {{effect: write}}}}",
+            remote.url()
+        ),
     );
     let mut client = sandbox.client(LEGACY);
     let failures = [

@@ -121,6 +121,8 @@ pub struct Server {
     pub defaults: Option<Tool>,
     /// Forward calls to tools that the server does not list, with no schema to check them.
     pub pass_unlisted: bool,
+    /// Let all callers use one process of it, or one session. Otherwise, with `access`, each has its own.
+    pub shared: bool,
 }
 
 /// An era of MCP.

@@ -83,6 +83,23 @@ impl Exchange {
         self
     }
 
+    /// Gives up the work, and ends with no response, once `end` is ready.
+    pub fn until(mut self, end: impl Future<Output = ()> + Send + 'static) -> Self {
+        if let Some(flight) = &mut self.flight
+            && let Some(work) = flight.work.take()
+        {
+            let cut_short = async move {
+                tokio::select! {
+                    biased;
+                    () = end => None,
+                    reply = work => reply,
+                }
+            };
+            flight.work = Some(cut_short.boxed());
+        }
+        self
+    }
+
     /// Whether its session already knows how to cancel it.
     pub fn is_cancellable(&self) -> bool {
         !matches!(self.asking, Asking::Modern(..))

@@ -79,7 +79,7 @@ impl Session {
                 "initialize" => Box::pin(session.greet(&gateway)).await,
                 "ping" => Ok(Object::new()),
                 "logging/setLevel" | "resources/subscribe" | "resources/unsubscribe" => {
-                    Box::pin(session.configure(&gateway, &request)).await
+                    Box::pin(session.configure(&gateway, &request, &peer.caller)).await
                 }
                 "subscriptions/listen" => Err(RpcError::no_such_method(&request.method)),
                 _ => session.converse(&gateway, &mut request, &origin, &peer).await,
@@ -90,8 +90,8 @@ impl Session {
     }
 
     /// What the client hears outside any request, and the peer that sends it that way.
-    pub fn standing(self: &Arc<Self>, gateway: &Gateway) -> (Exchange, Peer) {
-        let (peer, events) = Peer::new(Arc::clone(&self.client), "");
+    pub fn standing(self: &Arc<Self>, gateway: &Gateway, caller: &str) -> (Exchange, Peer) {
+        let (peer, events) = Peer::new(Arc::clone(&self.client), caller);
         let (session, changes, relayed) =
             (Arc::clone(self), gateway.lasting.changes.subscribe(), peer.clone());
         let work = self
@@ -140,7 +140,7 @@ impl Session {
     }
 
     /// The requests that set up what a modern client states each time.
-    async fn configure(&self, gateway: &Gateway, request: &Request) -> Reply {
+    async fn configure(&self, gateway: &Gateway, request: &Request, caller: &str) -> Reply {
         if request.method == "logging/setLevel" {
             let level = request
                 .params
@@ -154,7 +154,7 @@ impl Session {
         let uri =
             request.params.str("uri").ok_or_else(|| RpcError::invalid_params("`uri` must be a string"))?;
         if request.method == "resources/subscribe" {
-            let watch = gateway.watch(&uri).await?;
+            let watch = gateway.watch(&uri, caller).await?;
             self.interests.resources.lock().insert(uri.into_owned(), watch);
         } else {
             self.interests.resources.lock().remove(&*uri);

@@ -12,6 +12,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket};
+use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::{Door, Server};
@@ -45,6 +46,8 @@ pub struct Listener {
     socket: TcpListener,
     address: SocketAddr,
     door: ArcSwap<Door>,
+    /// Wakes the open streams, whose tokens may have been revoked.
+    pub(super) door_replaced: Notify,
 }
 
 impl Listener {
@@ -63,7 +66,12 @@ impl Listener {
             socket.set_reuseaddr(cfg!(unix))?;
             socket.bind(address)?;
             let socket = socket.listen(BACKLOG)?;
-            Ok(Arc::new(Self { address: socket.local_addr()?, socket, door: ArcSwap::from_pointee(door) }))
+            Ok(Arc::new(Self {
+                address: socket.local_addr()?,
+                socket,
+                door: ArcSwap::from_pointee(door),
+                door_replaced: Notify::new(),
+            }))
         };
         bind().map_err(|error| ListenError::Io(address, error))
     }
@@ -76,6 +84,7 @@ impl Listener {
     /// Changes the credentials, and the certificate if `door` has one. A gateway that has authentication keeps it until it restarts.
     pub fn replace_door(&self, door: Door) -> Result<(), super::DoorError> {
         self.door.store(Arc::new(door.succeeding(&self.door())?));
+        self.door_replaced.notify_waiters();
         Ok(())
     }
 

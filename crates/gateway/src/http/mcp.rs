@@ -11,6 +11,7 @@ use stipule_json::Raw;
 use stipule_mcp::{Era, Malformed, Message, Request, Revision, RpcError, code, headers, meta};
 
 use super::respond::{self, Response};
+use super::revocation::revoked;
 use super::{Server, Visit};
 use crate::front::{self, Exchange, Session};
 
@@ -42,9 +43,12 @@ impl Server {
         let session = head.headers.get(headers::SESSION_ID).map(HeaderValue::as_bytes);
         let outcome = match (&head.method, session) {
             (&Method::POST, _) => self.post(visit, &head.headers, body).await,
-            (&Method::GET, Some(_)) => self
-                .session(visit, &head.headers, &Raw::NULL)
-                .map(|session| respond::events(session.standing(&visit.gateway).0.into_stream())),
+            (&Method::GET, Some(_)) => self.session(visit, &head.headers, &Raw::NULL).map(|session| {
+                let (standing, _) = session.standing(&visit.gateway, &visit.caller.id);
+                respond::events(
+                    standing.until(revoked(&self.listener, &head.headers, &visit.caller)).into_stream(),
+                )
+            }),
             (&Method::DELETE, Some(id)) => self
                 .sessions
                 .close(id, &visit.caller)
@@ -131,10 +135,12 @@ impl Server {
                 headers.iter().filter(|(name, _)| name.as_str().starts_with(headers::PARAM_PREFIX));
             (request.mirrored, origin.mirrors_arguments) =
                 (mirrored.map(|(name, value)| (name.clone(), value.clone())).collect(), true);
-            return Ok(Accepted::Exchange(
-                visit.gateway.modern_exchange(id, request, Arc::new(client), origin),
-                Era::Modern,
-            ));
+            let is_endless = request.method == "subscriptions/listen";
+            let mut exchange = visit.gateway.modern_exchange(id, request, Arc::new(client), origin);
+            if is_endless {
+                exchange = exchange.until(revoked(&self.listener, headers, &visit.caller));
+            }
+            return Ok(Accepted::Exchange(exchange, Era::Modern));
         }
         if request.method == "initialize" {
             let session = Session::initialize(&request.params);

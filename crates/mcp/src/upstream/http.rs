@@ -192,12 +192,7 @@ impl Endpoint {
         }
     }
 
-    async fn transmit(
-        &self,
-        method: Method,
-        headers: HeaderMap,
-        body: Bytes,
-    ) -> Result<Sent, Failure> {
+    async fn transmit(&self, method: Method, headers: HeaderMap, body: Bytes) -> Result<Sent, Failure> {
         let mut request = http::Request::new(Full::new(body));
         (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
             (method, self.path.read().clone(), headers);
@@ -223,10 +218,11 @@ impl Endpoint {
     ) -> Result<Reply, Failure> {
         crate::let_others_run().await;
         let call = (request.method == "tools/call").then_some(id);
-        let response = match self.send(Method::POST, || self.headers(revision, Some(request)), body, call).await? {
-            Ok(response) => response,
-            Err(refusal) => return Box::pin(self.refused(refusal, id, revision, call.is_some())).await,
-        };
+        let response =
+            match self.send(Method::POST, || self.headers(revision, Some(request)), body, call).await? {
+                Ok(response) => response,
+                Err(refusal) => return Box::pin(self.refused(refusal, id, revision, call.is_some())).await,
+            };
         if let (None, Some(session)) = (revision, response.headers().get(headers::SESSION_ID)) {
             // A copy, because the header shares its connection's buffer.
             self.session.get_or_init(|| {
@@ -259,7 +255,8 @@ impl Endpoint {
     ) -> Result<Reply, Failure> {
         let may_have_run = calls_a_tool && refusal.answers(id);
         // Only within the origin, since the headers hold its credentials.
-        if let Some(target) = refusal.redirect().filter(|target| !may_have_run && self.is_own_origin(target)) {
+        if let Some(target) = refusal.redirect().filter(|target| !may_have_run && self.is_own_origin(target))
+        {
             *self.path.write() = path_of(&target);
             return Err(Failure::Stale);
         }
@@ -281,7 +278,8 @@ impl Endpoint {
         }
         let id = Raw::of(&format!("ping-{}", self.pings.fetch_add(1, Relaxed)));
         let ping = Message::Request { id, method: "ping".into(), params: Object::new() }.encode();
-        let pinged = timeout(PING_TIMEOUT, self.send(Method::POST, || self.headers(revision, None), ping, None));
+        let pinged =
+            timeout(PING_TIMEOUT, self.send(Method::POST, || self.headers(revision, None), ping, None));
         let Ok(Ok(Err(again))) = pinged.await else { return false };
         let is_lost = again.suggests_lost_session() && !again.lacks_method();
         if is_lost {
@@ -314,11 +312,7 @@ impl Endpoint {
         }
     }
 
-    async fn open_stream(
-        &self,
-        revision: Option<Revision>,
-        bookmark: &Bookmark,
-    ) -> Result<Sent, Failure> {
+    async fn open_stream(&self, revision: Option<Revision>, bookmark: &Bookmark) -> Result<Sent, Failure> {
         let mut headers = self.headers(revision, None);
         headers.remove(CONTENT_TYPE);
         if let Some(last_event) = &bookmark.last_event {
@@ -336,12 +330,7 @@ impl Endpoint {
         let unparsed = Arc::new(AtomicUsize::new(0));
         let counter = Arc::clone(&unparsed);
         let chunks = response.into_body().into_data_stream().map(move |chunk| match chunk {
-            Ok(chunk)
-                if counter.fetch_add(chunk.len(), Relaxed)
-                    <= MAX_MESSAGE_BYTES =>
-            {
-                Ok(chunk)
-            }
+            Ok(chunk) if counter.fetch_add(chunk.len(), Relaxed) <= MAX_MESSAGE_BYTES => Ok(chunk),
             Ok(_) => Err(std::io::Error::other(Malformed::too_large().error)),
             Err(error) => Err(std::io::Error::other(error)),
         });
@@ -416,10 +405,7 @@ fn path_of(uri: &Uri) -> Uri {
 }
 
 fn is_event_stream(response: &Response<PooledBody>) -> bool {
-    response
-            .headers()
-            .get(CONTENT_TYPE)
-            .is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
+    response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
 }
 
 async fn read_body(body: PooledBody) -> Result<Bytes, Failure> {

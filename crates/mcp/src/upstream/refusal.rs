@@ -45,7 +45,9 @@ impl Refusal {
     pub fn suggests_lost_session(&self) -> bool {
         match self.status() {
             StatusCode::NOT_FOUND => true,
-            StatusCode::BAD_REQUEST => String::from_utf8_lossy(self.0.body()).to_lowercase().contains("session"),
+            StatusCode::BAD_REQUEST => {
+                String::from_utf8_lossy(self.0.body()).to_lowercase().contains("session")
+            }
             _ => false,
         }
     }

@@ -66,6 +66,11 @@ pub struct Watch {
 }
 
 impl Upstream {
+    /// Whether a client has subscribed to one of its resources, or is doing so.
+    pub fn is_watched(&self) -> bool {
+        !self.watches.0.try_lock().is_ok_and(|watches| watches.is_empty())
+    }
+
     /// Subscribes to a resource, now and after each restart.
     pub async fn watch(self: &Arc<Self>, uri: &str) -> Result<Watch, RpcError> {
         let mut watches = self.watches.0.lock().await;

@@ -81,6 +81,18 @@ pub fn http_text(
     Some((response.status, response.head, std::io::read_to_string(response.body).unwrap_or_default()))
 }
 
+/// Opens an event stream, and gives a thread that reads it to its end.
+pub fn open_stream(
+    port: u16,
+    line: &str,
+    headers: &[(String, String)],
+    body: &str,
+) -> std::thread::JoinHandle<()> {
+    let response = read_head(start(port, line, headers, body).unwrap()).unwrap();
+    assert!(response.head.contains("text/event-stream"), "{}", response.head);
+    std::thread::spawn(move || _ = std::io::read_to_string(response.body))
+}
+
 fn forward(reader: impl BufRead, inbox: &Sender<String>) {
     let messages =
         reader.lines().map_while(Result::ok).map(|line| line.trim_start_matches("data: ").to_owned());

@@ -20,7 +20,8 @@ impl Document {
     /// The pointer of the innermost entry that the file ends with.
     fn last_entry(&self) -> Option<&str> {
         let entries = self.places.iter().filter(|(at, _)| !at.starts_with(TOKENS));
-        let (last, _) = entries.max_by_key(|(at, place)| (place.key.start.max(place.value.start), at.len()))?;
+        let (last, _) =
+            entries.max_by_key(|(at, place)| (place.key.start.max(place.value.start), at.len()))?;
         Some(last)
     }
 
@@ -58,7 +59,9 @@ tools:
         for (end, _) in WHOLE.char_indices().take_while(|(at, _)| Some(*at) <= WHOLE.find("0\n#")) {
             assert!(seems_cut_short(WHOLE.split_at(end).0), "at byte {end}");
         }
-        assert!(seems_cut_short("version: 1\ntools:\n  added: {effect: read}\n  refund:\n    effect: write\n"));
+        assert!(seems_cut_short(
+            "version: 1\ntools:\n  added: {effect: read}\n  refund:\n    effect: write\n"
+        ));
     }
 
     #[test]
