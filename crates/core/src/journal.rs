@@ -1,9 +1,8 @@
 //! What the owner of a tool is told. Only a [`Recording`] and a model's report hold the value of an argument.
 
 use serde::{Deserialize, Serialize};
-use stipule_json::Raw;
 
-use crate::{Receipt, RuleId, Stage, Status, Time, Verdict};
+use crate::{Receipt, Recording, RuleId, Stage, Status, Time, Verdict};
 
 /// What an entry reports.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,7 +39,7 @@ pub enum Event {
     ReloadFailed,
     /// How many calls of a tool succeeded since its last count.
     Count,
-    /// A whole call, or a user's message, under `record: true`.
+    /// A call, its end, or something that its task was told, under `record: true`.
     Recorded,
 }
 
@@ -100,6 +99,17 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// Whether `replay` needs it: a recording, or what a person or `reconcile` decided.
+    pub fn is_replayed(&self) -> bool {
+        matches!(self.event, Event::Recorded | Event::Approved | Event::Denied | Event::Resolved)
+    }
+
+    /// For [`Event::Resolved`], whether the write was found to have happened, which its `detail` begins by saying.
+    pub fn resolution(&self) -> Option<bool> {
+        let detail = self.detail.as_ref().filter(|_| self.event == Event::Resolved)?;
+        Some(detail.starts_with("done"))
+    }
+
     /// Takes in all of a verdict but its reasons, which a contract may have built from arguments.
     #[must_use]
     pub fn with_verdict(self, verdict: &Verdict) -> Self {
@@ -126,19 +136,4 @@ pub struct Binding {
     pub expression: String,
     /// Each fact that the expression read, with the receipt that established it.
     pub sources: Vec<(String, Receipt)>,
-}
-
-/// What `replay` needs to judge a call again.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Recording {
-    /// A call, with the tool's own result if it ran.
-    Call {
-        /// The arguments as sent.
-        arguments: String,
-        /// The result before any rule touched it.
-        result: Option<Raw>,
-    },
-    /// A message of the user's.
-    Said(String),
 }

@@ -1,7 +1,7 @@
 //! What a project's files say about its tools, with no server started.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use anyhow::{Context, Result, bail};
 use stipule::{Catalog, Definition, Functions, Lock, ServerTools};
@@ -106,9 +106,12 @@ impl Project {
         let mut servers = self.recorded_tools()?;
         servers.iter_mut().flat_map(|server| server.tools.iter_mut().flatten()).for_each(adjust);
         if servers.is_empty() || servers.iter().any(|server| server.tools.is_none()) {
-            tracing::warn!(
-                "arguments are not checked against schemas, since there are no `definitions` and no lock; `stipule lock` writes one"
-            );
+            static WARNING: Once = Once::new();
+            WARNING.call_once(|| {
+                tracing::warn!(
+                    "arguments are not checked against schemas, since there are no `definitions` and no lock; `stipule lock` writes one"
+                );
+            });
         }
         let (catalog, mistakes) = Catalog::assuming(Arc::clone(&self.contract), servers);
         mistakes?;

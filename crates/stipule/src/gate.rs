@@ -34,6 +34,8 @@ pub(crate) struct Shared {
     lock: Option<Lock>,
     outcomes: Arc<[String]>,
     steered: bool,
+    /// Whether a call waits for a write that is in its way.
+    pub waits: bool,
 }
 
 /// The settings of a [`Gate`].
@@ -44,6 +46,7 @@ pub struct GateBuilder {
     lock: Option<Lock>,
     outcomes: Vec<String>,
     steered: bool,
+    waits: bool,
     earlier: Option<Gate>,
 }
 
@@ -72,6 +75,12 @@ impl GateBuilder {
         Self { steered: true, ..self }
     }
 
+    /// Refuses a call at once, as `UNAVAILABLE`, where it would wait for a running write.
+    #[must_use]
+    pub fn without_waiting(self) -> Self {
+        Self { waits: false, ..self }
+    }
+
     /// Takes over from a gate on the same state, whose running writes this one then waits for too.
     #[must_use]
     pub fn succeeding(self, earlier: &Gate) -> Self {
@@ -96,6 +105,7 @@ impl GateBuilder {
             lock: self.lock,
             outcomes: self.outcomes.into(),
             steered: self.steered,
+            waits: self.waits,
         }))
     }
 }
@@ -110,6 +120,7 @@ impl Gate {
             lock: None,
             outcomes: Vec::new(),
             steered: false,
+            waits: true,
             earlier: None,
         }
     }

@@ -100,6 +100,7 @@ mod functions;
 mod gate;
 mod permit;
 mod provider;
+mod recorder;
 mod run;
 mod store;
 mod task;

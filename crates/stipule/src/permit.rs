@@ -43,6 +43,11 @@ impl Permit {
         self.plan.definition().name()
     }
 
+    /// Names this run.
+    pub fn receipt(&self) -> Option<crate::Receipt> {
+        self.run.as_ref().map(|run| run.call.receipt())
+    }
+
     /// Whose call it is.
     pub fn caller(&self) -> Option<&Arc<crate::Caller>> {
         self.run.as_ref().map(|run| &run.call.session.caller)

@@ -5,7 +5,9 @@ mod dispatch;
 use std::sync::Arc;
 use std::time::Duration;
 
+use stipule_core::Recording;
 use stipule_core::dispatch::{Admission, Call, Decision, Force, Inquiry, Ticket};
+use stipule_core::recording::RecordedDecision;
 use stipule_core::settle::Judgement;
 use stipule_core::state::{LEASE, OpenWrite, Snapshot, Txn};
 use stipule_json::Raw;
@@ -13,8 +15,9 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::driver::Guess;
+use crate::recorder::Recorder;
 use crate::upkeep::Lease;
-use crate::{Answer, Gate, Outcome, Permit, Request, Step, Verdict};
+use crate::{Answer, Entry, Gate, Outcome, Permit, Request, Step, Verdict};
 
 /// How long an answer is held back while the store refuses to record it.
 const RECORDING_PATIENCE: Duration = Duration::from_secs(8);
@@ -29,8 +32,7 @@ pub(crate) struct Run {
     pub gate: Gate,
     pub call: Call,
     ticket: Ticket,
-    /// The tool and arguments as they were sent, if the call is to be recorded.
-    recording: Option<(String, String)>,
+    recorder: Option<Box<Recorder>>,
     lease: Option<(Lease, TaskTrackerToken)>,
     /// The rows that dispatch wrote, which settling will most likely find as they were.
     claimed: Option<Snapshot>,
@@ -42,12 +44,12 @@ pub(crate) struct Run {
 }
 
 impl Run {
-    pub fn new(gate: Gate, call: Call, recording: Option<(String, String)>) -> Box<Self> {
+    pub fn new(gate: Gate, call: Call, recorder: Option<Box<Recorder>>) -> Box<Self> {
         Box::new(Self {
             gate,
             call,
             ticket: Ticket::default(),
-            recording,
+            recorder,
             lease: None,
             claimed: None,
             has_guessed: false,
@@ -65,7 +67,9 @@ impl Run {
         self.ticket = ticket;
         if is_late {
             // Others may already count it as unknown, and settle it as not done.
-            let judgement = self.judge(Outcome::unavailable("the gate's store was too slow"));
+            let outcome = Outcome::unavailable("the gate's store was too slow");
+            self.record_end(outcome.clone());
+            let judgement = self.judge(outcome);
             let answer = judgement.answer.clone();
             tokio::spawn(self.record_until_stored(judgement));
             return Step::Answer(answer);
@@ -86,6 +90,9 @@ impl Run {
     }
 
     pub async fn give_up(&mut self, reason: String) -> Answer {
+        self.record(|recorder| {
+            recorder.entry(Recording::GaveUp { receipt: self.call.receipt(), reason: reason.clone() })
+        });
         let judgement = self.judge(Outcome::Lost(reason));
         self.lease = None;
         // If this fails, the lease lapses, to the same effect.
@@ -97,15 +104,30 @@ impl Run {
         self.call.judge(&self.ticket, outcome, self.gate.now())
     }
 
+    /// Adds to the journal, under `record: true`.
+    fn record(&self, entry: impl FnOnce(&Recorder) -> Entry) {
+        if let Some(recorder) = &self.recorder {
+            self.gate.note(vec![entry(recorder)]);
+        }
+    }
+
+    fn record_end(&self, outcome: Outcome) {
+        self.record(|recorder| {
+            recorder.entry(Recording::Ended { receipt: self.call.receipt(), outcome: outcome.into() })
+        });
+    }
+
+    /// Gives the refusal that a read could not lift.
     fn answer(self: Box<Self>, answer: Answer) -> Step {
-        self.gate.record(&self.call.session, self.recording, None);
+        self.record(|recorder| recorder.answered(&answer));
         Step::Answer(answer)
     }
 
     pub fn refuse(self: Box<Self>, verdict: Verdict) -> Step {
+        self.record(|recorder| recorder.decided(RecordedDecision::Prevented(verdict.clone().into())));
         let (answer, entry) = self.call.refuse(verdict);
         self.gate.note(vec![entry]);
-        self.answer(answer)
+        Step::Answer(answer)
     }
 
     pub fn warning_of_abandoned_twin(&self) -> Option<Verdict> {
@@ -150,11 +172,7 @@ impl Run {
     }
 
     pub fn finish(mut self: Box<Self>, outcome: Outcome) -> impl Future<Output = Step> + Send {
-        let result = if let (Outcome::Answered(result), Some(_)) = (&outcome, &self.recording) {
-            Some(Raw::from(&result.0))
-        } else {
-            None
-        };
+        let recorded = self.recorder.is_some().then(|| Box::new(outcome.clone()));
         let judgement = self.judge(outcome);
         async move {
             if let Some(delay) = self.call.retry_delay(&judgement, self.retried) {
@@ -165,7 +183,9 @@ impl Run {
             if let Some((stopped, inquiry, refusal)) = self.on_behalf_of.take() {
                 return stopped.resume(inquiry, judgement.answer, refusal).await;
             }
-            self.gate.record(&self.call.session, self.recording.take(), result);
+            if let Some(outcome) = recorded {
+                self.record_end(*outcome);
+            }
             if judgement.is_only_counted(&self.call) {
                 self.call.plan.count_success();
             }

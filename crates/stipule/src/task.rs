@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use stipule_core::Recording;
 use stipule_core::dispatch::{Admission, Call, Force};
-use stipule_core::state::Session;
+use stipule_core::state::{Session, Txn};
 use stipule_json::Raw;
 
+use crate::recorder::Recorder;
 use crate::run::Run;
 use crate::{
-    Entry, Event, Fact, Gate, Plan, Receipt, Request, Step, StoreError, TaskId, UnknownName, UnknownTool,
+    Answer, Entry, Event, Fact, Gate, Plan, Receipt, Request, Step, StoreError, TaskId, UnknownName,
+    UnknownTool,
 };
 
 /// Why a task could not be given an outcome or a fact.
@@ -55,9 +57,19 @@ impl Task {
         )
     }
 
+    /// The same task, with these outcomes in place of its gate's, unless it has been given its own.
+    #[must_use]
+    pub fn with_default_outcomes(&self, outcomes: &[String]) -> Self {
+        let Session { caller, task, steered, .. } = &*self.session;
+        Self::new(
+            self.gate.clone(),
+            Session::new(Arc::clone(caller), task.clone(), outcomes.into(), *steered),
+        )
+    }
+
     /// Starts it, so that it [`is_open`](Self::is_open) until it has been idle for a day.
     pub async fn open(&self) -> Result<(), StoreError> {
-        self.confirm(&[]).await
+        self.gate.transact(|txn| self.session.confirm(txn, [])).await
     }
 
     /// Whether it has anything stored. Asking keeps it alive.
@@ -79,36 +91,58 @@ impl Task {
     async fn start(&self, request: &Request<'_>, force: Force) -> Result<Step, UnknownTool> {
         let (gate, catalog) = (&self.gate, self.gate.catalog());
         gate.start_upkeep();
-        let recording =
-            catalog.contract().file.record.then(|| (request.tool.to_owned(), request.arguments.to_string()));
+        let recorder = catalog.contract().file.record.then(|| Recorder::new(&self.session, request, force));
         let admission =
             Call::admit(catalog, Arc::clone(&self.session), request, force, gate.now(), rand::random());
-        let mut call = match admission.inspect_err(|unknown| self.note_unknown(unknown))? {
-            Admission::Admitted(call) => call,
-            Admission::Refused(answer, notes) => {
-                gate.note(notes);
-                gate.record(&self.session, recording, None);
-                return Ok(Step::Answer(answer));
-            }
-        };
+        let mut call =
+            match admission.inspect_err(|unknown| self.note_unknown(unknown, recorder.as_deref()))? {
+                Admission::Admitted(call) => call,
+                Admission::Refused(answer, notes) => {
+                    gate.note(notes);
+                    gate.note(recorder.iter().map(|recorder| recorder.answered(&answer)).collect());
+                    return Ok(Step::Answer(answer));
+                }
+            };
         gate.note(std::mem::take(&mut call.notes));
-        let run = Run::new(gate.clone(), call, recording);
+        let run = Run::new(gate.clone(), call, recorder);
         Ok(match run.warning_of_abandoned_twin().filter(|_| force == Force::Contract) {
             Some(verdict) => run.refuse(verdict),
             None => run.dispatch(force).await,
         })
     }
 
-    fn note_unknown(&self, unknown: &UnknownTool) {
+    fn note_unknown(&self, unknown: &UnknownTool, recorder: Option<&Recorder>) {
         let entry = self.session.entry(Event::Refused, &format!("{:.128}", unknown.name));
-        self.gate.note(vec![entry.with_verdict(&unknown.verdict())]);
+        let recorded =
+            recorder.map(|recorder| recorder.answered(&Answer::saying(&entry.tool, unknown.verdict())));
+        self.gate.note([entry.with_verdict(&unknown.verdict())].into_iter().chain(recorded).collect());
+    }
+
+    /// Makes a change to the task, and records it for `replay` under `record: true`.
+    async fn steer(
+        &self,
+        change: impl Fn(&mut Txn<'_>),
+        recording: impl Fn() -> Recording,
+    ) -> Result<(), StoreError> {
+        let is_recorded = self.gate.catalog().contract().file.record;
+        let steer = |txn: &mut Txn<'_>| {
+            change(txn);
+            if is_recorded {
+                txn.journal(|| Entry {
+                    recording: Some(recording()),
+                    ..self.session.entry(Event::Recorded, "")
+                });
+            }
+        };
+        self.gate.transact(steer).await
     }
 
     /// Gives the task its outcomes, in order. Other handles heed them only if they are [`steered`](Self::steered).
     pub async fn set_outcomes(&mut self, outcomes: &[String]) -> Result<(), SteerError> {
         self.gate.catalog().contract().check_outcomes(outcomes)?;
         *self = self.steered();
-        Ok(self.gate.transact(|txn| self.session.set_outcomes(txn, outcomes)).await?)
+        let recording = || Recording::Outcomes(outcomes.to_vec());
+        Ok(self.steer(|txn| self.session.set_outcomes(txn, outcomes), recording).await?)
     }
 
     /// The outcome that it is working on, if any.
@@ -125,7 +159,8 @@ impl Task {
 
     /// Tells it that the user has confirmed these values, which then pass `from: user`.
     pub async fn confirm(&self, values: &[&str]) -> Result<(), StoreError> {
-        self.gate.transact(|txn| self.session.confirm(txn, values.iter().copied())).await
+        let recording = || Recording::Confirmed(values.iter().map(|value| (*value).to_owned()).collect());
+        self.steer(|txn| self.session.confirm(txn, values.iter().copied()), recording).await
     }
 
     /// Establishes a fact on the application's own word. The contract lists such kinds under `supplied`.
@@ -138,7 +173,13 @@ impl Task {
         let catalog = self.gate.catalog();
         catalog.contract().check_fact(name)?;
         let (value, receipt) = (Raw::of(value), Receipt::new(self.gate.now(), rand::random()));
-        self.gate.transact(|txn| self.session.assert(txn, name, key, &value, &receipt)).await?;
+        let recording = || Recording::Supplied {
+            name: name.to_owned(),
+            key: key.to_owned(),
+            value: value.clone(),
+            task: Box::new((&*self.session).into()),
+        };
+        self.steer(|txn| self.session.assert(txn, name, key, &value, &receipt), recording).await?;
         // Noticed now, an outcome stays done when its facts go stale.
         Ok(self.gate.transact(|txn| _ = self.session.current_outcome(txn, &catalog)).await?)
     }
@@ -152,17 +193,5 @@ impl Task {
     /// What has been established and still holds, each with its receipt.
     pub async fn claims(&self) -> Result<Vec<Fact>, StoreError> {
         self.gate.transact(|txn| self.session.claims(txn)).await
-    }
-}
-
-impl Gate {
-    /// Keeps a whole call for `replay`, if it was made under `record: true`.
-    pub(crate) fn record(&self, session: &Session, call: Option<(String, String)>, result: Option<Raw>) {
-        if let Some((tool, arguments)) = call {
-            self.note(vec![Entry {
-                recording: Some(Recording::Call { arguments, result }),
-                ..session.entry(Event::Recorded, &tool)
-            }]);
-        }
     }
 }

@@ -129,8 +129,9 @@ impl Log {
                 .as_ref()
                 .is_none_or(|wanted| actual.is_some_and(|actual| actual.eq_ignore_ascii_case(wanted)))
         };
-        let is_recording = entry.event == Event::Recorded;
-        (is_recording == self.recordings || (is_recording && as_json))
+        let is_shown =
+            if self.recordings { entry.is_replayed() } else { as_json || entry.event != Event::Recorded };
+        is_shown
             && self.since.is_none_or(|since| entry.at >= since)
             && [(&self.tool, &entry.tool), (&self.task, &entry.task), (&self.caller, &entry.caller)]
                 .iter()

@@ -1,7 +1,10 @@
 //! `replay`: what the contract would have said to calls that have already happened.
 
+mod call;
 mod documents;
+mod journal;
 mod non_finite;
+mod order;
 mod summary;
 mod transcript;
 
@@ -11,11 +14,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use stipule::{
-    Caller, Catalog, Clock, Definition, Gate, Outcome, Request, Stage, Status, Step, Store, Task, TaskId,
-    Time, ToolResult, Verdict,
-};
+use stipule::{Caller, Catalog, Clock, Definition, Event, Gate, Request, Store, Task, TaskId, Time};
 
+use self::call::judge;
+use self::journal::Journal;
 use self::summary::{Judged, Summary};
 use self::transcript::{Record, Turn};
 use crate::Report;
@@ -36,8 +38,9 @@ pub struct Replay {
 
 impl Replay {
     pub async fn run(self, options: &Options) -> Result<Report> {
+        let project = options.project()?;
         // A transcript has what the model saw, which is seldom the structured content.
-        let catalog = options.project()?.offline_catalog(Definition::forget_output_schema)?;
+        let catalog = project.offline_catalog(Definition::forget_output_schema)?;
         catalog.contract().check_outcomes(&self.outcomes)?;
         let readers = self
             .files
@@ -46,14 +49,16 @@ impl Replay {
         let readers = readers.collect::<Result<Vec<_>>>()?;
         let mut summary = Summary::start(options.json)?;
         let mut unreadable = Vec::new();
-        // A gateway's recordings share one state, as their calls did.
-        let recordings = self.world(&catalog);
+        let (gate, clock) = self.world(&project.offline_catalog(|_| {})?);
+        let outcomes = Some(self.outcomes.clone()).filter(|outcomes| !outcomes.is_empty());
+        let mut journal = Journal::new(gate, clock, self.now, outcomes);
         for (path, reader) in self.files.iter().zip(readers) {
             let mut is_empty = true;
             for document in documents::read(reader).with_context(|| path.display().to_string())? {
                 let document = document.with_context(|| path.display().to_string())?;
                 for (index, record) in transcript::read(&document.bytes) {
-                    is_empty = false;
+                    is_empty &=
+                        matches!(&record, Ok(Record::Journal(entry)) if entry.event != Event::Recorded);
                     let index = index.map(|index| format!("[{index}]")).unwrap_or_default();
                     let place = format!("{}:{}{index}", path.display(), document.line);
                     match record {
@@ -65,11 +70,7 @@ impl Replay {
                                 .task(Caller::default(), TaskId::Named("replay".to_owned()));
                             judge_turns(&task, &id.unwrap_or(place), turns, &mut summary).await?;
                         }
-                        Ok(Record::Recording { at, caller, task: label, turn }) => {
-                            recordings.1.set(self.now.unwrap_or(at));
-                            let task = recordings.0.task(Caller::new(caller), TaskId::from_label(&label));
-                            judge_turns(&task, &label, vec![turn], &mut summary).await?;
-                        }
+                        Ok(Record::Journal(entry)) => journal.take(*entry, &mut summary).await?,
                     }
                 }
             }
@@ -77,6 +78,7 @@ impl Replay {
                 unreadable.push(format!("{}: it holds no conversation and no recording", path.display()));
             }
         }
+        journal.finish(&mut summary).await?;
         let report = summary.finish()?;
         if !unreadable.is_empty() {
             let shown = unreadable.iter().take(10).cloned().collect::<Vec<_>>().join("\n");
@@ -90,6 +92,7 @@ impl Replay {
         let gate = Gate::builder(Arc::clone(catalog.contract()), Store::memory())
             .clock(clock.clone())
             .outcomes(self.outcomes.clone())
+            .without_waiting()
             .build();
         gate.install(Arc::clone(catalog));
         (gate, clock)
@@ -115,40 +118,4 @@ async fn judge_turns(task: &Task, run: &str, turns: Vec<Turn>, summary: &mut Sum
         }
     }
     Ok(())
-}
-
-/// The verdict, and whether the recorded result is an error. That result counts even if the call is refused, since it did happen.
-async fn judge(task: &Task, request: &Request<'_>, result: Option<ToolResult>) -> (Verdict, bool) {
-    let verdict = match task.begin(request).await {
-        Ok(step) => settle(step, result.as_ref()).await,
-        Err(unknown) => unknown.verdict(),
-    };
-    let ran = match (verdict.is_refusal(), &result) {
-        (true, Some(_)) => match task.assume(request).await {
-            Ok(step) => settle(step, result.as_ref()).await.status,
-            Err(_) => Status::ToolError,
-        },
-        _ => verdict.status,
-    };
-    (verdict, result.is_some() && ran.is_error())
-}
-
-async fn settle(mut step: Step, result: Option<&ToolResult>) -> Verdict {
-    loop {
-        step = match step {
-            Step::Answer(answer) => {
-                let status = answer.status();
-                return answer
-                    .verdict
-                    .map_or_else(|| Verdict::new(status, Stage::Result), |verdict| *verdict);
-            }
-            Step::Run(permit) if permit.is_inquiry() => {
-                permit.finish(Outcome::Lost("it was not recorded".to_owned())).await
-            }
-            // With no result on record, nothing is known to have happened.
-            Step::Run(permit) => {
-                permit.finish(result.cloned().map_or(Outcome::Suspended, Outcome::Answered)).await
-            }
-        };
-    }
 }

@@ -209,7 +209,9 @@ fn a_gateways_recordings_replay_under_a_stricter_contract_and_only_they_hold_val
     let mut client = sandbox.client(LEGACY);
     client.call("refund", json!({"id": "a-secret", "amount": 1}));
     client.call("refund", json!({"id": "a-secret", "amount": 1}));
-    eventually("both are recorded", || sandbox.run(&["log", "--recordings"]).out.lines().count() == 2);
+    eventually("both are recorded", || {
+        sandbox.run(&["log", "--recordings"]).out.matches("decided").count() == 2
+    });
     let journal = sandbox.run(&["log"]).out;
     assert!(
         journal.contains("wrote")

@@ -13,6 +13,7 @@ mod contracts;
 mod diff;
 mod isolation;
 mod locking;
+mod recordings;
 mod reference;
 mod reload;
 mod servers;

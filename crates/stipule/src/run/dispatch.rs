@@ -50,7 +50,7 @@ impl Run {
                     ));
                 }
             };
-            if Instant::now() >= give_up {
+            if !gate.0.waits || Instant::now() >= give_up {
                 return self.refuse(Verdict::still_waiting());
             }
             let _ = timeout(POLL, write_ended).await;
@@ -64,7 +64,16 @@ impl Run {
         } else {
             Guess::Nothing
         };
-        let dispatch = |txn: &mut Txn<'_>| call.dispatch(txn, force);
+        let dispatch = |txn: &mut Txn<'_>| {
+            let decision = call.dispatch(txn, force);
+            // In the claim's own commit, so that a crash cannot leave a write out of the recording.
+            if let Some(entry) =
+                self.recorder.as_ref().and_then(|recorder| recorder.dispatched(call, &decision))
+            {
+                txn.journal(|| entry);
+            }
+            decision
+        };
         let committed = match shared.store.transact(&shared.clock, guess, dispatch).await {
             Err(_) if call.only_establishes() => {
                 Box::pin(Store::memory().transact(&shared.clock, Guess::Nothing, dispatch)).await?
@@ -78,7 +87,7 @@ impl Run {
     async fn conclude(self: Box<Self>, decision: Result<Decision, StoreError>) -> Step {
         match decision {
             Ok(Decision::Run(ticket)) => self.issue(ticket),
-            Ok(Decision::Answer(answer)) => self.answer(answer),
+            Ok(Decision::Answer(answer)) => Step::Answer(answer),
             Ok(Decision::Inquire(inquiry, answer)) => Box::pin(self.inquire(inquiry, answer)).await,
             Ok(Decision::Wait) => self.refuse(Verdict::store_is_down(StoreError::Contended)),
             Err(error) => {

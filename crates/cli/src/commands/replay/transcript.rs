@@ -3,8 +3,7 @@
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
-use stipule::{Entry, Time, ToolResult};
-use stipule_core::Recording;
+use stipule::{Entry, ToolResult};
 use stipule_json::{Object, Raw, ReadError, Text};
 
 use super::non_finite;
@@ -14,7 +13,7 @@ const PARTS: [&str; 4] = ["messages", "input", "items", "output"];
 
 pub enum Record {
     Conversation { id: Option<String>, turns: Vec<Turn> },
-    Recording { at: Time, caller: String, task: String, turn: Turn },
+    Journal(Box<Entry>),
 }
 
 pub enum Turn {
@@ -62,8 +61,9 @@ fn record(value: Raw) -> Result<Option<Record>, String> {
         _ => value.as_object().unwrap_or_default(),
     };
     if object.get("event").is_some() && object.get("at").is_some() {
-        let entry = serde_json::from_str(value.json());
-        return Ok(recording(entry.map_err(|error| format!("not an entry of the journal: {error}"))?));
+        let entry: Entry = serde_json::from_str(value.json())
+            .map_err(|error| format!("not an entry of the journal: {error}"))?;
+        return Ok(entry.is_replayed().then(|| Record::Journal(entry.into())));
     }
     let parts: Vec<&Raw> = PARTS.into_iter().filter_map(|key| object.get(key)).collect();
     if parts.is_empty() {
@@ -76,17 +76,6 @@ fn record(value: Raw) -> Result<Option<Record>, String> {
     }
     let id = object.get("id").map(|id| text_of(id).to_string());
     Ok(Some(Record::Conversation { id, turns: conversation.turns }))
-}
-
-fn recording(entry: Entry) -> Option<Record> {
-    let turn = match entry.recording? {
-        Recording::Said(message) => Turn::Said(message),
-        Recording::Call { arguments, result } => {
-            let result = result.and_then(|result| result.as_object()).map(ToolResult);
-            Turn::Call { id: entry.at.to_string(), tool: entry.tool, arguments: arguments.into(), result }
-        }
-    };
-    Some(Record::Recording { at: entry.at, caller: entry.caller, task: entry.task, turn })
 }
 
 #[derive(Default)]
