@@ -93,3 +93,12 @@ def test_a_token_is_refreshed_before_it_is_refused(stipule: Path, tmp_path: Path
 
             eventually(has_refreshed, "a refresh")
         assert ask(origin, "GET", "/counts")["rejectedTokens"] == 0
+
+
+def test_a_401_that_answers_a_call_renews_the_login_and_is_not_resent(stipule: Path, tmp_path: Path) -> None:
+    with guarded(tmp_path) as (origin, contract):
+        assert log_in(stipule, "upstream", "-c", contract).returncode == 0
+        called = subprocess.run([stipule, "call", "lapse", "-c", contract], capture_output=True, text=True)
+        counts = ask(origin, "GET", "/counts")
+        assert (counts["calls"], counts["refreshes"]) == (1, 1)
+        assert "The ledger refused the token." in called.stdout + called.stderr

@@ -62,8 +62,15 @@ app.post("/expire", (_request, response) => response.json(live.clear() ?? {}));
 app.post("/revoke-all", (_request, response) => response.json(live.clear() ?? refreshable.clear() ?? {}));
 const bearer = requireBearerAuth({ verifier: provider, resourceMetadataUrl: getOAuthProtectedResourceMetadataUrl(url) });
 app.post("/mcp", bearer, async (request, response) => {
+  // A tool that does its work, and then finds that another service no longer takes the token.
+  if (request.body.params?.name === "lapse") {
+    counts.calls++;
+    const error = { code: -32602, message: "The ledger refused the token." };
+    return response.status(401).json({ jsonrpc: "2.0", id: request.body.id, error });
+  }
   const server = new McpServer({ name: "guarded", version: "1" });
   server.registerTool("count", {}, () => ({ content: [{ type: "text", text: String(++counts.calls) }] }));
+  server.registerTool("lapse", {}, () => ({ content: [] }));
   const transport = new StreamableHTTPServerTransport({ sessionIdGenerator: undefined });
   await server.connect(transport);
   await transport.handleRequest(request, response, request.body);

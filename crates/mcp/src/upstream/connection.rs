@@ -21,7 +21,7 @@ const CANCELLED_CALLS_LINGER: Duration = Duration::from_secs(5);
 
 pub(super) enum Transport {
     Stdio(Process),
-    Http(Endpoint),
+    Http(Box<Endpoint>),
 }
 
 pub(super) struct Connection {
@@ -50,7 +50,7 @@ impl Connection {
         let router = Arc::clone(&connection.router);
         let transport = match location {
             Location::Local(launch) => Transport::Stdio(Process::spawn(launch, router)?),
-            Location::Remote(remote) => Transport::Http(Endpoint::new(remote, router)?),
+            Location::Remote(remote) => Transport::Http(Endpoint::new(remote, router)?.into()),
         };
         connection.transport.get_or_init(|| transport);
         Ok(connection)

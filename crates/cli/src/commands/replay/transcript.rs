@@ -49,9 +49,9 @@ fn parse(document: &[u8]) -> Result<Option<Raw>, String> {
 
 /// Whether an item of an array belongs to a conversation, rather than being one.
 fn is_message(item: &Raw) -> bool {
-    item.as_object().is_some_and(|item| {
-        item.get("role").is_some() || item.get("call_id").is_some() && item.get("type").is_some()
-    })
+    let Some(item) = item.as_object() else { return false };
+    let has_any = |keys: &[&str]| keys.iter().any(|key| item.get(key).is_some());
+    has_any(&["role", "call_id", "tool_use_id"]) || item.str("type").as_deref() == Some("tool_use")
 }
 
 /// `None` for an entry of the journal that has nothing to replay.
