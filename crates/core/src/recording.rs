@@ -24,6 +24,14 @@ pub enum Recording {
         receipt: Receipt,
         /// How, before any rule touched it.
         outcome: RecordedOutcome,
+        /// Whether the gate then sent it again.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_retried: bool,
+    },
+    /// The caller of a write left, while the write went on.
+    Left {
+        /// Which.
+        receipt: Receipt,
     },
     /// The gate stopped waiting for a write, whose answer may still come.
     GaveUp {

@@ -99,12 +99,14 @@ mod driver;
 mod functions;
 mod gate;
 mod gates;
+mod leases;
 mod permit;
 mod provider;
 mod recorder;
 mod run;
 mod store;
 mod task;
+mod turns;
 mod upkeep;
 pub mod view;
 

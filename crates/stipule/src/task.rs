@@ -137,7 +137,8 @@ impl Task {
         self.gate.transact(steer).await
     }
 
-    /// Gives the task its outcomes, in order. Other handles heed them only if they are [`steered`](Self::steered).
+    /// Gives the task its outcomes, in order. Any handle heeds them for a write that has a contract, and a
+    /// [`steered`](Self::steered) one for every call.
     pub async fn set_outcomes(&mut self, outcomes: &[String]) -> Result<(), SteerError> {
         self.gate.catalog().contract().check_outcomes(outcomes)?;
         *self = self.steered();
@@ -192,6 +193,7 @@ impl Task {
 
     /// What has been established and still holds, each with its receipt.
     pub async fn claims(&self) -> Result<Vec<Fact>, StoreError> {
-        self.gate.transact(|txn| self.session.claims(txn)).await
+        let catalog = self.gate.catalog();
+        self.gate.transact(|txn| self.session.claims(txn, &catalog)).await
     }
 }

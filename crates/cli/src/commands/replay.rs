@@ -92,7 +92,7 @@ impl Replay {
         let gate = Gate::builder(Arc::clone(catalog.contract()), Store::memory())
             .clock(clock.clone())
             .outcomes(self.outcomes.clone())
-            .without_waiting()
+            .replaying()
             .build();
         gate.install(Arc::clone(catalog));
         (gate, clock)

@@ -128,6 +128,32 @@ fn lost_answers_and_resolutions_replay_as_they_were_judged() {
 }
 
 #[test]
+fn failed_and_abandoned_writes_replay_as_they_were_judged() {
+    let sandbox = sandbox("");
+    let gateway = sandbox.serve();
+    let mut client = Client::on_http(&gateway, MODERN);
+    let mut told = Told::default();
+    told.expect("TOOL_ERROR", client.call("send", json!({"fail": -32602})));
+    let held = told.expect("OUTCOME_UNKNOWN", client.call("send", json!({"fail": -32602})));
+    told.expect("TOOL_ERROR", client.call("send", json!({"fail": -32602, "repeat_of": held["receipt"]})));
+
+    // A write whose caller left counts as done in every task.
+    let arguments = json!({"sleep": 1500});
+    client.begin(
+        "tools/call",
+        json!({"name": "send", "arguments": arguments, "_meta": {"stipule/task": "one"}}),
+    );
+    eventually("it is sent", || sandbox.effects().len() == 3);
+    client.disconnect();
+    eventually("it is done", || sandbox.run(&["log", "--event", "wrote"]).out.contains("send"));
+    told.0.push("OK".to_owned());
+    told.expect("ALREADY_DONE", client.call_with("send", arguments, json!({"stipule/task": "two"})));
+
+    stop(gateway);
+    told.assert_replayed(&sandbox);
+}
+
+#[test]
 fn a_write_whose_gateway_was_killed_replays_as_unknown() {
     let sandbox = sandbox("");
     let arguments = json!({"sleep": 600_000});

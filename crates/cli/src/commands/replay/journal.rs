@@ -45,7 +45,7 @@ struct Running {
 }
 
 impl Journal {
-    /// `gate` reads `clock`, and has no call wait for its turn.
+    /// `gate` reads `clock`, and is built for replaying.
     pub fn new(gate: Gate, clock: Clock, now: Option<Time>, outcomes: Option<Vec<String>>) -> Self {
         Self {
             gate,
@@ -83,7 +83,17 @@ impl Journal {
         self.clock.set(self.now.unwrap_or(entry.at));
         match &entry.recording {
             Some(Recording::Decided(_)) => self.decide(entry, None, summary).await?,
-            Some(Recording::Ended { receipt, outcome }) => {
+            Some(Recording::Left { receipt }) => {
+                self.running
+                    .iter_mut()
+                    .filter(|run| run.receipt == *receipt)
+                    .for_each(|run| run.permit.leave());
+            }
+            Some(Recording::Ended { receipt, outcome, is_retried: true }) => {
+                self.retry(receipt, outcome.clone().into(), summary).await?;
+                self.resume_waiting(summary).await?;
+            }
+            Some(Recording::Ended { receipt, outcome, .. }) => {
                 self.end(receipt, outcome.clone().into(), summary).await?;
                 self.resume_waiting(summary).await?;
             }
@@ -237,6 +247,19 @@ impl Journal {
             return Ok(());
         }
         report(summary, &run.entry, run.refusal.as_ref().unwrap_or(&verdict), verdict.status.is_error())
+    }
+
+    /// Ends an attempt that the gateway followed with another, as this contract may not.
+    async fn retry(&mut self, receipt: &Receipt, outcome: Outcome, summary: &mut Summary) -> Result<()> {
+        let Some(index) = self.running.iter().position(|run| run.receipt == *receipt) else { return Ok(()) };
+        let run = self.running.remove(index);
+        match run.permit.finish(outcome).await {
+            Step::Run(permit) => self.running.insert(index, Running { permit, ..run }),
+            Step::Answer(answer) => {
+                report(summary, &run.entry, &run.refusal.unwrap_or(verdict_of(answer)), true)?
+            }
+        }
+        Ok(())
     }
 
     /// Stops waiting for the runs that `is_lost` picks, and says whether there were any.
