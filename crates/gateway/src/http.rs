@@ -10,11 +10,13 @@ mod mcp;
 mod operate;
 mod respond;
 mod rest;
+mod revocation;
 mod sessions;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use http::{HeaderMap, HeaderName, StatusCode};
+use http::{HeaderMap, HeaderName, Method, StatusCode};
 use hyper::body::Incoming;
 use stipule::{Caller, Right, States};
 use stipule_mcp::{Audience, RpcError};
@@ -84,6 +86,7 @@ pub async fn serve_console(
     stop: impl Future<Output = ()>,
 ) -> Result<(), StartError> {
     let gateway = live.current();
+    gateway.lasting.serves_http.store(true, Relaxed);
     gateway.introduce(Audience::Many);
     gateway.lasting.telemetry.metrics.get_or_init(Metrics::default);
     let server = Arc::new(Server {
@@ -161,6 +164,14 @@ impl Server {
             })
         };
         let reply = match *uri.path().split('/').skip(1).collect::<Vec<_>>() {
+            ["v1", ref path @ ..]
+                if headers.contains_key(IDEMPOTENCY_KEY) && ignores_key(request.method(), path) =>
+            {
+                Err(Fault::bad(
+                    "nothing was done, since this request cannot honour `Idempotency-Key`; a key names one call, \
+                     so send it to `calls`, or leave it out",
+                ))
+            }
             ["v1", "tasks", ref path @ ..] => self.api(&visit(api::rights(path)).await?, path, request).await,
             ["v1", ref path @ ..] => {
                 operate::answer(&visit(&[Right::Operate]).await?, &self.console, path, request).await
@@ -180,6 +191,12 @@ impl Server {
         };
         Ok(reply.unwrap_or_else(Fault::into_response))
     }
+}
+
+/// Whether a request under `/v1` has an effect that an idempotency key would not hold to once. `dispatch` cannot
+/// take one: a new key for each response would let a model's repeat of an earlier write through.
+fn ignores_key(method: &Method, path: &[&str]) -> bool {
+    method == Method::POST && !matches!(path, ["tasks", _, "calls" | "route"])
 }
 
 fn not_found() -> Fault {

@@ -32,6 +32,7 @@ pub(crate) struct Shared {
     lock: Option<Lock>,
     outcomes: Arc<[String]>,
     steered: bool,
+    pub is_replaying: bool,
 }
 
 /// What a gate knows of the calls in this process. The gate that succeeds it shares this.
@@ -53,6 +54,7 @@ pub struct GateBuilder {
     lock: Option<Lock>,
     outcomes: Vec<String>,
     steered: bool,
+    is_replaying: bool,
     earlier: Option<Gate>,
 }
 
@@ -81,6 +83,13 @@ impl GateBuilder {
         Self { steered: true, ..self }
     }
 
+    /// For calls that have already happened. One that would wait for a running write is `UNAVAILABLE` at once,
+    /// and none is warned of an abandoned twin, which only the process that ran it knew of.
+    #[must_use]
+    pub fn replaying(self) -> Self {
+        Self { is_replaying: true, ..self }
+    }
+
     /// Takes over from a gate on the same state, whose running writes this one then waits for too.
     #[must_use]
     pub fn succeeding(self, earlier: &Gate) -> Self {
@@ -101,6 +110,7 @@ impl GateBuilder {
             lock: self.lock,
             outcomes: self.outcomes.into(),
             steered: self.steered,
+            is_replaying: self.is_replaying,
         }))
     }
 }
@@ -115,6 +125,7 @@ impl Gate {
             lock: None,
             outcomes: Vec::new(),
             steered: false,
+            is_replaying: false,
             earlier: None,
         }
     }
@@ -158,6 +169,11 @@ impl Gate {
     /// The tools in force.
     pub fn catalog(&self) -> Arc<Catalog> {
         self.0.catalog.load_full()
+    }
+
+    /// Whether it holds the servers to a lock.
+    pub fn has_lock(&self) -> bool {
+        self.0.lock.is_some()
     }
 
     /// Where its state is.

@@ -102,6 +102,7 @@ mod gates;
 mod leases;
 mod permit;
 mod provider;
+mod recorder;
 mod run;
 #[cfg(test)]
 mod simulation;

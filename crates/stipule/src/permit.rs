@@ -42,6 +42,16 @@ impl Permit {
         self.plan.definition().name()
     }
 
+    /// Names this run.
+    pub fn receipt(&self) -> Option<crate::Receipt> {
+        self.run.as_ref().map(|run| run.call.receipt())
+    }
+
+    /// Whose call it is.
+    pub fn caller(&self) -> Option<&Arc<crate::Caller>> {
+        self.run.as_ref().map(|run| &run.call.session.caller)
+    }
+
     /// The arguments to run it with.
     pub fn arguments(&self) -> &Raw {
         &self.arguments
@@ -78,6 +88,11 @@ impl Permit {
     /// [`finish`](Self::finish) settles it.
     pub async fn give_up(&mut self, reason: String) -> Option<Answer> {
         Some(self.run.as_mut()?.give_up(reason).await)
+    }
+
+    /// Notes that the caller of a write has left, while the write goes on to its answer.
+    pub fn leave(&mut self) {
+        self.run.iter_mut().for_each(|run| run.leave());
     }
 
     /// Notes that the caller has left unanswered while the call goes on, so that its retry is warned first.

@@ -6,15 +6,18 @@ mod record;
 use std::sync::Arc;
 use std::time::Duration;
 
+use stipule_core::Recording;
 use stipule_core::contract::file::Repeat;
 use stipule_core::dispatch::{Admission, Call, Decision, Force, Inquiry, Ticket};
+use stipule_core::recording::RecordedDecision;
 use stipule_core::settle::Judgement;
 use stipule_core::state::{LEASE, Snapshot};
 use stipule_json::Raw;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::leases::Lease;
-use crate::{Answer, Gate, Outcome, Permit, Request, Step, Verdict};
+use crate::recorder::Recorder;
+use crate::{Answer, Entry, Gate, Outcome, Permit, Request, Step, Verdict};
 
 /// How many unknown writes one call may look into.
 const MAX_INQUIRIES: u32 = 8;
@@ -24,8 +27,7 @@ pub(crate) struct Run {
     pub gate: Gate,
     pub call: Call,
     ticket: Ticket,
-    /// The tool and arguments as they were sent, if the call is to be recorded.
-    recording: Option<(String, String)>,
+    recorder: Option<Box<Recorder>>,
     lease: Option<(Lease, TaskTrackerToken)>,
     /// The rows that dispatch wrote, which settling will most likely find as they were.
     claimed: Option<Snapshot>,
@@ -37,12 +39,12 @@ pub(crate) struct Run {
 }
 
 impl Run {
-    pub fn new(gate: Gate, call: Call, recording: Option<(String, String)>) -> Box<Self> {
+    pub fn new(gate: Gate, call: Call, recorder: Option<Box<Recorder>>) -> Box<Self> {
         Box::new(Self {
             gate,
             call,
             ticket: Ticket::default(),
-            recording,
+            recorder,
             lease: None,
             claimed: None,
             has_guessed: false,
@@ -62,7 +64,9 @@ impl Run {
         self.ticket = ticket;
         if is_late {
             // Others may already count it as unknown, and settle it as not done.
-            let judgement = self.judge(Outcome::unavailable("the gate's store was too slow"));
+            let outcome = Outcome::unavailable("the gate's store was too slow");
+            self.note_end(outcome.clone(), false);
+            let judgement = self.judge(outcome);
             let answer = judgement.answer.clone();
             tokio::spawn(self.record_until_stored(judgement));
             return Step::Answer(answer);
@@ -92,6 +96,9 @@ impl Run {
     }
 
     pub async fn give_up(&mut self, reason: String) -> Answer {
+        self.note(|recorder| {
+            recorder.entry(Recording::GaveUp { receipt: self.call.receipt(), reason: reason.clone() })
+        });
         let judgement = self.judge(Outcome::Lost(reason));
         self.ticket.abandon();
         self.lease = None;
@@ -102,6 +109,7 @@ impl Run {
 
     /// Notes that the caller has left, while the write goes on to its answer.
     pub fn leave(&mut self) {
+        self.note(|recorder| recorder.entry(Recording::Left { receipt: self.call.receipt() }));
         self.ticket.abandon();
         self.lease.iter().for_each(|(lease, _)| lease.abandon());
         self.warn_its_twin();
@@ -119,21 +127,42 @@ impl Run {
         self.call.judge(&self.ticket, outcome, self.gate.now())
     }
 
-    fn answer(&mut self, answer: Answer) -> Step {
-        self.gate.record(&self.call.session, self.recording.take(), None);
+    /// Adds to the journal, under `record: true`.
+    fn note(&self, entry: impl FnOnce(&Recorder) -> Entry) {
+        if let Some(recorder) = &self.recorder {
+            self.gate.note(vec![entry(recorder)]);
+        }
+    }
+
+    fn note_end(&self, outcome: Outcome, is_retried: bool) {
+        self.note(|recorder| {
+            recorder.entry(Recording::Ended {
+                receipt: self.call.receipt(),
+                outcome: outcome.into(),
+                is_retried,
+            })
+        });
+    }
+
+    /// Gives the refusal that a read could not lift.
+    fn answer(&self, answer: Answer) -> Step {
+        self.note(|recorder| recorder.answered(&answer));
         Step::Answer(answer)
     }
 
-    pub fn refuse(&mut self, verdict: Verdict) -> Step {
+    pub fn refuse(&self, verdict: Verdict) -> Step {
+        self.note(|recorder| recorder.decided(RecordedDecision::Prevented(verdict.clone().into())));
         let (answer, entry) = self.call.refuse(verdict);
         self.gate.note(vec![entry]);
-        self.answer(answer)
+        Step::Answer(answer)
     }
 
     pub fn warning_of_abandoned_twin(&self) -> Option<Verdict> {
         let abandoned = &self.gate.0.running.abandoned;
-        (!self.call.is_once() && abandoned.forget(&self.call, || self.gate.now()))
-            .then(Verdict::twin_was_abandoned)
+        (!self.call.is_once()
+            && !self.gate.0.is_replaying
+            && abandoned.forget(&self.call, || self.gate.now()))
+        .then(Verdict::twin_was_abandoned)
     }
 
     /// Gives a permit for the read that may settle the write in this call's way.
@@ -162,14 +191,14 @@ impl Run {
     }
 
     pub fn finish(mut self: Box<Self>, outcome: Outcome) -> impl Future<Output = Step> + Send {
-        let result = if let (Outcome::Answered(result), Some(_)) = (&outcome, &self.recording) {
-            Some(Raw::from(&result.0))
-        } else {
-            None
-        };
+        let recorded = self.recorder.is_some().then(|| Box::new(outcome.clone()));
         let judgement = self.judge(outcome);
         async move {
-            if let Some(delay) = self.call.retry_delay(&judgement, self.retried) {
+            let retry_delay = self.call.retry_delay(&judgement, self.retried);
+            if let Some(outcome) = recorded {
+                self.note_end(*outcome, retry_delay.is_some());
+            }
+            if let Some(delay) = retry_delay {
                 self.retried += 1;
                 self.ticket.has_lost_attempt |= judgement.is_unknown();
                 // Spread out, so that callers that failed together do not come back together.
@@ -178,7 +207,6 @@ impl Run {
             if let Some((stopped, inquiry, refusal)) = self.on_behalf_of.take() {
                 return stopped.resume(inquiry, judgement.answer, refusal).await;
             }
-            self.gate.record(&self.call.session, self.recording.take(), result);
             if judgement.is_only_counted(&self.call) {
                 self.call.plan.count_success();
             }
@@ -190,7 +218,7 @@ impl Run {
     }
 
     fn resume(
-        mut self: Box<Self>,
+        self: Box<Self>,
         inquiry: Box<Inquiry>,
         finding: Answer,
         refusal: Answer,

@@ -1,5 +1,10 @@
 //! `replay`: what the contract would have said to calls that have already happened.
 
+mod call;
+mod documents;
+mod journal;
+mod non_finite;
+mod order;
 mod summary;
 mod transcript;
 
@@ -9,19 +14,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use stipule::{
-    Caller, Catalog, Clock, Definition, Gate, Outcome, Request, Stage, Status, Step, Store, Task, TaskId,
-    Time, ToolResult, Verdict,
-};
+use stipule::{Caller, Catalog, Clock, Definition, Event, Gate, Request, Store, Task, TaskId, Time};
 
+use self::call::judge;
+use self::journal::Journal;
 use self::summary::{Judged, Summary};
-use self::transcript::{Line, Turn};
+use self::transcript::{Record, Turn};
 use crate::Report;
 use crate::options::Options;
 
 #[derive(clap::Args)]
 pub struct Replay {
-    /// JSON Lines: one conversation to a line, or the output of `log --recordings`. `-` is standard input
+    /// Conversations, as JSON Lines or a JSON array, or the output of `log --recordings`. `-` is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The time that the conversations took place at [default: now]
@@ -34,8 +38,9 @@ pub struct Replay {
 
 impl Replay {
     pub async fn run(self, options: &Options) -> Result<Report> {
+        let project = options.project()?;
         // A transcript has what the model saw, which is seldom the structured content.
-        let catalog = options.project()?.offline_catalog(Definition::forget_output_schema)?;
+        let catalog = project.offline_catalog(Definition::forget_output_schema)?;
         catalog.contract().check_outcomes(&self.outcomes)?;
         let readers = self
             .files
@@ -44,33 +49,40 @@ impl Replay {
         let readers = readers.collect::<Result<Vec<_>>>()?;
         let mut summary = Summary::start(options.json)?;
         let mut unreadable = Vec::new();
-        // A gateway's recordings share one state, as their calls did.
-        let recordings = self.world(&catalog);
+        let (gate, clock) = self.world(&project.offline_catalog(|_| {})?);
+        let outcomes = Some(self.outcomes.clone()).filter(|outcomes| !outcomes.is_empty());
+        let mut journal = Journal::new(gate, clock, self.now, outcomes);
         for (path, reader) in self.files.iter().zip(readers) {
-            for (line, number) in reader.split(b'\n').zip(1..) {
-                let place = format!("{}:{number}", path.display());
-                match transcript::read(&line.with_context(|| place.clone())?) {
-                    Err(error) => unreadable.push(format!("{place}: {error}")),
-                    Ok(Line::Conversation { id, turns }) => {
-                        let task = self
-                            .world(&catalog)
-                            .0
-                            .task(Caller::default(), TaskId::Named("replay".to_owned()));
-                        judge_turns(&task, &id.unwrap_or(place), turns, &mut summary).await?;
+            let mut is_empty = true;
+            for document in documents::read(reader).with_context(|| path.display().to_string())? {
+                let document = document.with_context(|| path.display().to_string())?;
+                for (index, record) in transcript::read(&document.bytes) {
+                    is_empty &=
+                        matches!(&record, Ok(Record::Journal(entry)) if entry.event != Event::Recorded);
+                    let index = index.map(|index| format!("[{index}]")).unwrap_or_default();
+                    let place = format!("{}:{}{index}", path.display(), document.line);
+                    match record {
+                        Err(error) => unreadable.push(format!("{place}: {error}")),
+                        Ok(Record::Conversation { id, turns }) => {
+                            let task = self
+                                .world(&catalog)
+                                .0
+                                .task(Caller::default(), TaskId::Named("replay".to_owned()));
+                            judge_turns(&task, &id.unwrap_or(place), turns, &mut summary).await?;
+                        }
+                        Ok(Record::Journal(entry)) => journal.take(*entry, &mut summary).await?,
                     }
-                    Ok(Line::Recording { at, caller, task: label, turn }) => {
-                        recordings.1.set(self.now.unwrap_or(at));
-                        let task = recordings.0.task(Caller::new(caller), TaskId::from_label(&label));
-                        judge_turns(&task, &label, vec![turn], &mut summary).await?;
-                    }
-                    Ok(Line::Blank) => {}
                 }
             }
+            if is_empty {
+                unreadable.push(format!("{}: it holds no conversation and no recording", path.display()));
+            }
         }
+        journal.finish(&mut summary).await?;
         let report = summary.finish()?;
         if !unreadable.is_empty() {
             let shown = unreadable.iter().take(10).cloned().collect::<Vec<_>>().join("\n");
-            bail!("{} could not be read:\n{shown}", crate::terminal::counted(unreadable.len(), "line"));
+            bail!("{} could not be read:\n{shown}", crate::terminal::counted(unreadable.len(), "input"));
         }
         Ok(report)
     }
@@ -80,6 +92,7 @@ impl Replay {
         let gate = Gate::builder(Arc::clone(catalog.contract()), Store::memory())
             .clock(clock.clone())
             .outcomes(self.outcomes.clone())
+            .replaying()
             .build();
         gate.install(Arc::clone(catalog));
         (gate, clock)
@@ -105,40 +118,4 @@ async fn judge_turns(task: &Task, run: &str, turns: Vec<Turn>, summary: &mut Sum
         }
     }
     Ok(())
-}
-
-/// The verdict, and whether the recorded result is an error. That result counts even if the call is refused, since it did happen.
-async fn judge(task: &Task, request: &Request<'_>, result: Option<ToolResult>) -> (Verdict, bool) {
-    let verdict = match task.begin(request).await {
-        Ok(step) => settle(step, result.as_ref()).await,
-        Err(unknown) => unknown.verdict(),
-    };
-    let ran = match (verdict.is_refusal(), &result) {
-        (true, Some(_)) => match task.assume(request).await {
-            Ok(step) => settle(step, result.as_ref()).await.status,
-            Err(_) => Status::ToolError,
-        },
-        _ => verdict.status,
-    };
-    (verdict, result.is_some() && ran.is_error())
-}
-
-async fn settle(mut step: Step, result: Option<&ToolResult>) -> Verdict {
-    loop {
-        step = match step {
-            Step::Answer(answer) => {
-                let status = answer.status();
-                return answer
-                    .verdict
-                    .map_or_else(|| Verdict::new(status, Stage::Result), |verdict| *verdict);
-            }
-            Step::Run(permit) if permit.is_inquiry() => {
-                permit.finish(Outcome::Lost("it was not recorded".to_owned())).await
-            }
-            // With no result on record, nothing is known to have happened.
-            Step::Run(permit) => {
-                permit.finish(result.cloned().map_or(Outcome::Suspended, Outcome::Answered)).await
-            }
-        };
-    }
 }

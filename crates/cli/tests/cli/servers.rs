@@ -2,16 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, LEGACY, MODERN, Sandbox, eventually, fixture, open_tools, status};
+use crate::support::{Client, LEGACY, MODERN, Sandbox, eventually, fixture, is_alive, open_tools, status};
 
 fn with_servers(sandbox: &Sandbox, servers: Value) {
     sandbox.write("stipule.yaml", &format!("version: 1\nservers: {servers}"));
-}
-
-fn is_alive(pid: &str) -> bool {
-    let state =
-        std::process::Command::new("ps").args(["-o", "stat=", "-p", pid.trim()]).output().unwrap().stdout;
-    !matches!(state.trim_ascii().first(), None | Some(b'Z'))
 }
 
 #[test]
@@ -83,6 +77,22 @@ fn a_remote_server_that_restarts_gets_a_new_session() {
     let _again = sandbox.remote_fixture(port, &[]);
     assert_eq!(status(&client.call("act", json!({}))), "PASSED");
     assert_eq!(sandbox.effects().len(), 2);
+}
+
+#[test]
+fn a_lost_session_that_is_reported_under_the_calls_id_is_renewed() {
+    let sandbox = Sandbox::new();
+    let remote = sandbox.remote_fixture(0, &["--session-400"]);
+    let port = remote.port;
+    let mut client = sandbox.silent_client(LEGACY, &["--url", &remote.url()]).greeted();
+    assert_eq!(status(&client.call("act", json!({}))), "PASSED");
+    drop(remote);
+    let _again = sandbox.remote_fixture(port, &["--session-400"]);
+    // This call may meet the lost session, and is then not sent again.
+    client.begin_call("act", json!({}));
+    client.response();
+    assert_eq!(status(&client.call("act", json!({"last": true}))), "PASSED");
+    assert_eq!(sandbox.read("effects").matches("last").count(), 1);
 }
 
 #[test]

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub use self::api::Api;
-pub use self::client::{Client, LEGACY, MODERN, http, http_text};
+pub use self::client::{Client, LEGACY, MODERN, http, http_text, open_stream};
 
 pub const PATIENCE: Duration = Duration::from_secs(40);
 
@@ -23,6 +23,11 @@ pub fn repository() -> PathBuf {
 /// The binary under test. `STIPULE` names another, such as a release build.
 pub fn binary() -> String {
     std::env::var("STIPULE").unwrap_or_else(|_| env!("CARGO_BIN_EXE_stipule").to_owned())
+}
+
+/// `STIPULE_TEST_THREADS` sets the `--threads` of every `serve`.
+fn threads() -> Option<String> {
+    std::env::var("STIPULE_TEST_THREADS").ok().map(|count| format!("--threads={count}"))
 }
 
 /// `cargo test` builds it, with the other examples.
@@ -38,6 +43,11 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
         assert!(Instant::now() < give_up, "it never happened that {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
+}
+
+pub fn is_alive(pid: &str) -> bool {
+    let state = Command::new("ps").args(["-o", "stat=", "-p", pid.trim()]).output().unwrap().stdout;
+    !matches!(state.trim_ascii().first(), None | Some(b'Z'))
 }
 
 /// The status of a tool's result. One without a verdict is `PASSED`.
@@ -233,6 +243,7 @@ impl Sandbox {
         let child = self
             .stipule(&["serve", "--listen", "127.0.0.1:0"])
             .args(flags)
+            .args(threads())
             .stderr(self.log_file(&log))
             .spawn()
             .unwrap();

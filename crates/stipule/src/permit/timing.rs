@@ -71,7 +71,7 @@ impl Permit {
                 () = caller_leaves => {}
                 ended = &mut work => return ended,
             }
-            self.run.iter_mut().for_each(|run| run.leave());
+            self.leave();
             work.as_mut().await
         };
         let ended = match limit {

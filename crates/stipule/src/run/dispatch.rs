@@ -58,7 +58,7 @@ impl Run {
                     ));
                 }
             };
-            if Instant::now() >= give_up {
+            if gate.0.is_replaying || Instant::now() >= give_up {
                 return self.refuse(Verdict::still_waiting());
             }
             let _ = timeout((began.elapsed() / 4).clamp(FIRST_POLL, LAST_POLL), write_ended).await;
@@ -72,7 +72,16 @@ impl Run {
         } else {
             Guess::Nothing
         };
-        let dispatch = |txn: &mut Txn<'_>| call.dispatch(txn, force);
+        let dispatch = |txn: &mut Txn<'_>| {
+            let decision = call.dispatch(txn, force);
+            // In the claim's own commit, so that a crash cannot leave a write out of the recording.
+            if let Some(entry) =
+                self.recorder.as_ref().and_then(|recorder| recorder.dispatched(call, &decision))
+            {
+                txn.journal(|| entry);
+            }
+            decision
+        };
         let committed = match driver.transact(guess, dispatch).await {
             Err(_) if call.can_run_without_state() => {
                 let stateless = Driver { store: Store::memory(), ..driver.clone() };
@@ -84,10 +93,10 @@ impl Run {
         Ok(committed.decision)
     }
 
-    async fn conclude(mut self: Box<Self>, decision: Result<Decision, StoreError>) -> Step {
+    async fn conclude(self: Box<Self>, decision: Result<Decision, StoreError>) -> Step {
         match decision {
             Ok(Decision::Run(ticket)) => self.issue(ticket),
-            Ok(Decision::Answer(answer)) => self.answer(answer),
+            Ok(Decision::Answer(answer)) => Step::Answer(answer),
             Ok(Decision::Inquire(inquiry, answer)) => Box::pin(self.inquire(inquiry, answer)).await,
             Ok(Decision::Wait) => self.refuse(Verdict::store_is_down(StoreError::Contended)),
             Err(error) => {

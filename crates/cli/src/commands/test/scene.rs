@@ -123,8 +123,10 @@ impl<'a> Scene<'a> {
     fn arguments(&self, step: &Step) -> String {
         let mut arguments = step.args.clone().unwrap_or_else(|| Value::Object(Default::default()));
         if let (true, Value::Object(members)) = (step.repeat, &mut arguments) {
-            members
-                .insert(REPEAT_OF.to_owned(), self.repeated.as_ref().map_or("none", |receipt| &receipt.0).into());
+            members.insert(
+                REPEAT_OF.to_owned(),
+                self.repeated.as_ref().map_or("none", |receipt| &receipt.0).into(),
+            );
         }
         arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned)
     }
