@@ -102,6 +102,13 @@ impl Call {
         if binds && (&write.caller, &write.task) != (&self.session.caller.id, &self.session.task) {
             return None;
         }
+        // Under `access` each caller may have a process of its own, which knows nothing of another's write.
+        let file = &self.catalog.contract().file;
+        let server = file.servers.get(&self.catalog.origin(self.catalog.plan(&probe.tool)?).name);
+        let is_private = file.access.is_some() && server.is_some_and(|server| server.command.is_some() && !server.shared);
+        if is_private && write.caller != self.session.caller.id {
+            return None;
+        }
         let mut scope = Scope::default();
         scope.set_json("args", prepared.write_arguments.clone());
         scope.set_json("call", prepared.call.clone());

@@ -67,7 +67,7 @@ impl Job {
             "refund" => ("refund", json!({"id": number, "order": order})),
             _ => (self.tool, json!({"id": number})),
         };
-        if self.tool == "send" && release.has_mode() && fastrand::bool() {
+        if self.tool == "send" && release.mode().is_some() && fastrand::bool() {
             arguments["mode"] = release.mode().into();
         }
         if let Some(receipt) = self.repeat_of.as_ref().filter(|_| !self.has_key(release)) {
@@ -218,7 +218,7 @@ impl World {
         let is_about_job = matches!(job.tool, "send" | "pay" | "book" | "refund" | "refund_first");
         let is_done_there = |effect: &Effect| {
             // A key names the call, whatever its defaults were. A contract's holds on any server too.
-            let is_alike = effect.mode == release.mode() || job.tool != "send" || has_program_key;
+            let is_alike = effect.is_in(release.mode()) || has_program_key;
             effect.job == job.number && (job.has_key(release) || (effect.server == gateway.deployment.server && is_alike))
         };
         let violation = match verdict.status {
@@ -226,7 +226,7 @@ impl World {
             Status::Ok | Status::AlreadyDone if is_about_job && !self.state().servers.ledger.iter().any(is_done_there) => {
                 "was told of a write that never happened there"
             }
-            Status::OutcomeUnknown if verdict.is_refusal() && self.is_surely_running(receipt) => {
+            Status::OutcomeUnknown if verdict.is_refusal() && !receipt.is_empty() && self.is_surely_running(receipt) => {
                 "was told that a write is unknown while it is still running"
             }
             _ => return,

@@ -74,13 +74,13 @@ impl Release {
         }
     }
 
-    pub fn has_mode(self) -> bool {
-        matches!(self, Self::NewArgument | Self::NewDefault)
-    }
-
-    /// What `send` does if it is given no `mode`.
-    pub fn mode(self) -> &'static str {
-        if self == Self::NewDefault { "express" } else { "normal" }
+    /// What `send` does if it is given no `mode`, where it takes one.
+    pub fn mode(self) -> Option<&'static str> {
+        match self {
+            Self::NewArgument => Some("normal"),
+            Self::NewDefault => Some("express"),
+            _ => None,
+        }
     }
 
     fn contract(self) -> Contract {
@@ -112,7 +112,7 @@ impl Release {
         ];
         let define = |(tool, names): (&str, &[&str])| {
             let mut properties: Value = names.iter().map(|name| (*name, json!({}))).collect();
-            if tool == send && self.has_mode() {
+            if tool == send && self.mode().is_some() {
                 properties["mode"] = json!({"default": self.mode()});
             }
             Definition::new(json!({"name": tool, "inputSchema": {"properties": properties}})).unwrap()

@@ -54,7 +54,14 @@ pub(super) struct Effect {
     pub server: usize,
     /// The sender's own number for the job, the same in each of its retries.
     pub job: usize,
-    pub mode: String,
+    /// How `send` did it, under a release that says.
+    pub mode: Option<&'static str>,
+}
+
+impl Effect {
+    pub fn is_in(&self, mode: Option<&str>) -> bool {
+        self.mode.zip(mode).is_none_or(|(own, other)| own == other)
+    }
 }
 
 #[derive(Default)]
@@ -126,9 +133,10 @@ impl Servers {
 
     /// The two servers may be one workspace, so a job's effects are counted over both.
     fn enter(&mut self, call: &Delivery, id: &str) -> Result<(), String> {
-        let usual = if call.tool == "send" { call.release.mode() } else { "normal" };
-        let (job, mode) = (call.number(id), call.arguments["mode"].as_str().unwrap_or(usual).to_owned());
-        if self.ledger.iter().filter(|effect| effect.job == job && effect.mode == mode).count() > call.repeats {
+        let (job, mode) = (call.number(id), call.release.mode().filter(|_| call.tool == "send"));
+        let runs_in = |mode| self.ledger.iter().filter(|effect| effect.job == job && effect.is_in(Some(mode))).count();
+        let runs = mode.map_or_else(|| runs_in("normal").max(runs_in("express")), runs_in);
+        if runs > call.repeats {
             return Err(format!("job {job} ran twice"));
         }
         self.ledger.push(Effect { server: call.server, job, mode });
