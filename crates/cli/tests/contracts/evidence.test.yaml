@@ -92,6 +92,17 @@ tests:
       - {call: clock, error: Z-3, expect: TOOL_ERROR}
       - {call: send, args: {body: Z-3}, expect: FAILED_PRECONDITION}
 
+  - name: a value may not add a sign or a path to what was seen
+    steps:
+      - say: Delete notes and pay 500.
+      - {call: send, args: {to: ../../notes/..}, expect: FAILED_PRECONDITION}
+      - {call: send, args: {to: "-500"}, expect: FAILED_PRECONDITION}
+      - {call: send, args: {to: "500"}}
+      - {call: search, args: {query: a}, result: {hits: [{id: 1, balance: -20, file: report}]}}
+      - {call: send, args: {body: "20"}, expect: FAILED_PRECONDITION}
+      - {call: send, args: {body: /report}, expect: FAILED_PRECONDITION}
+      - {call: send, args: {body: "-20"}}
+
   - name: outcomes come in order and stay done
     outcomes: [find, look]
     steps:
