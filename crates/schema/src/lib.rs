@@ -3,6 +3,7 @@
 //! A [`Schema`] is validated by the `jsonschema` crate, exactly as the server wrote it. Everything
 //! that Stipule adds walks one graph of its subschemas and can only refuse more.
 
+mod backtracking;
 mod closing;
 mod compare;
 mod defaults;

@@ -1,7 +1,8 @@
 use serde_json::Value;
 use stipule_json::{Json, pointer};
 
-use crate::graph::{Graph, NodeId};
+use crate::backtracking::{self, TOO_SLOW};
+use crate::graph::{Graph, NodeId, Pattern};
 use crate::position::{self, Position};
 use crate::problem::Problems;
 use crate::validator::Dialect;
@@ -71,7 +72,9 @@ impl Schema {
 
     /// Whether `value` passes.
     pub fn accepts(&self, value: &Json<'_>) -> bool {
-        self.graph.accepts(NodeId::ROOT, value) && self.unknown_names(value, 1).found.is_empty()
+        let passes =
+            || self.graph.accepts(NodeId::ROOT, value) && self.unknown_names(value, 1).found.is_empty();
+        self.bounded(value, passes).unwrap_or(false)
     }
 
     /// What is wrong with `value`, up to [`MAX_PROBLEMS`] things. Empty exactly when it passes.
@@ -81,9 +84,36 @@ impl Schema {
 
     /// [`problems`](Self::problems), with another limit.
     pub fn problems_up_to(&self, value: &Json<'_>, limit: usize) -> Vec<Problem> {
-        let mut problems = self.unknown_names(value, limit);
-        explain::explain(&self.graph, value, &mut problems);
-        problems.found.into_iter().map(|problem| self.mask(problem)).collect()
+        let found = self.bounded(value, || {
+            let mut problems = self.unknown_names(value, limit);
+            explain::explain(&self.graph, value, &mut problems);
+            problems.found
+        });
+        let found = found.unwrap_or_else(|undecided| {
+            vec![Problem::at(backtracking::place_of(&undecided, value).unwrap_or_default(), TOO_SLOW)]
+        });
+        found.into_iter().map(|problem| self.mask(problem)).collect()
+    }
+
+    /// Runs a check of `value` under one budget of backtracking, or gives the string that it could not decide.
+    fn bounded<T>(&self, value: &Json<'_>, check: impl FnOnce() -> T) -> Result<T, String> {
+        if !self.graph.dialect.backtracks {
+            return Ok(check());
+        }
+        let (outcome, undecided) = backtracking::within_budget(|| {
+            // The validator matches `patternProperties` by itself, so what that will cost is found out first.
+            let patterns: Vec<&Pattern> = self
+                .graph
+                .ids()
+                .flat_map(|id| &self.graph[id].patterns)
+                .map(|(pattern, _)| pattern)
+                .collect();
+            if !patterns.is_empty() {
+                match_names(&patterns, value);
+            }
+            (!backtracking::has_given_up()).then(check)
+        });
+        outcome.filter(|_| undecided.is_none()).ok_or_else(|| undecided.unwrap_or_default())
     }
 
     /// Fills in [`Problem::masked_field`]. A name that is refused as unknown is kept, since it is what the owner must learn.
@@ -117,7 +147,16 @@ impl Schema {
 
     /// Applies [`Repair::NullDefault`] and the `enabled` repairs, and says where.
     pub fn repair(&self, arguments: &mut Json<'_>, enabled: &[Repair]) -> Vec<Repaired> {
-        repair::repair(&self.graph, enabled, arguments)
+        if !self.is_decidable(arguments) {
+            return Vec::new();
+        }
+        backtracking::within_budget(|| repair::repair(&self.graph, enabled, arguments)).0
+    }
+
+    /// Whether `value` can be judged within the budget of backtracking.
+    fn is_decidable(&self, value: &Json<'_>) -> bool {
+        !self.graph.dialect.backtracks
+            || self.bounded(value, || self.graph.accepts(NodeId::ROOT, value)).is_ok()
     }
 
     /// The top-level names that the schema declares.
@@ -148,7 +187,7 @@ impl Schema {
 
     /// Adds the default of each absent member, at any depth, where the schema allows that default.
     pub fn fill_defaults(&self, value: &mut Json<'_>) {
-        crate::defaults::fill(&self.graph, &position::root(), value);
+        backtracking::within_budget(|| crate::defaults::fill(&self.graph, &position::root(), value));
     }
 
     /// Whether any member, at any depth, has a default.
@@ -165,4 +204,14 @@ impl Schema {
     ) {
         crate::defaults::retain(&self.graph, &position::root(), value, "", &mut keep);
     }
+}
+
+fn match_names(patterns: &[&Pattern], value: &Json<'_>) {
+    for (name, member) in value.members() {
+        for pattern in patterns {
+            pattern.matches(name);
+        }
+        match_names(patterns, member);
+    }
+    value.items().iter().for_each(|item| match_names(patterns, item));
 }

@@ -4,20 +4,20 @@ use jsonschema::{Draft, PatternOptions, Registry, ValidationOptions};
 use serde_json::Value;
 
 use crate::SchemaError;
+use crate::backtracking::{self, MAX_BACKTRACKING, MeteredPattern};
 use crate::instance::Exact;
-
-/// Steps that one pattern may backtrack on one string. Patterns without lookaround or
-/// backreferences never backtrack.
-const MAX_BACKTRACKING: usize = 100_000;
 
 const BASE_URI: &str = "json-schema:///";
 
 pub(crate) type Validator = jsonschema::Validator<Exact>;
+type Options<'a> = ValidationOptions<'a, std::sync::Arc<dyn jsonschema::Retrieve>, Exact>;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Dialect {
     pub draft: Draft,
     pub checks_formats: bool,
+    /// Whether the document has a pattern that can backtrack. Only then are its patterns metered.
+    pub backtracks: bool,
 }
 
 impl Dialect {
@@ -26,7 +26,7 @@ impl Dialect {
             Draft::Unknown => {
                 Err(SchemaError::Dialect(document.get("$schema").unwrap_or_default().to_string()))
             }
-            draft => Ok(Self { draft, checks_formats }),
+            draft => Ok(Self { draft, checks_formats, backtracks: backtracking::occurs_in(document) }),
         }
     }
 
@@ -48,11 +48,25 @@ impl Dialect {
         self.options().with_registry(&registry).build_at(BASE_URI, pointer).ok()
     }
 
-    fn options<'a>(self) -> ValidationOptions<'a, std::sync::Arc<dyn jsonschema::Retrieve>, Exact> {
+    /// Compiles with the validator's own patterns, each of which may backtrack `limit` steps on a string.
+    pub fn compile_with_limit(self, schema: &Value, limit: usize) -> Option<Validator> {
+        self.options_with_limit(limit).build(schema).ok()
+    }
+
+    fn options<'a>(self) -> Options<'a> {
+        let options = self.options_with_limit(MAX_BACKTRACKING);
+        if !self.backtracks {
+            return options;
+        }
+        options
+            .with_keyword("pattern", move |_, pattern, _| Ok(Box::new(MeteredPattern::new(pattern, self)?)))
+    }
+
+    fn options_with_limit<'a>(self, limit: usize) -> Options<'a> {
         jsonschema::options_for::<Exact>()
             .offline()
             .with_draft(self.draft)
-            .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKING))
+            .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(limit))
             .should_validate_formats(self.checks_formats)
             .with_format("uuid", is_uuid)
             .with_format("uri", |text: &str| url::Url::parse(text).is_ok())

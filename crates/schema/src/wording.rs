@@ -130,10 +130,8 @@ pub(crate) fn broken_keyword(kind: &Kind, value: &Json<'_>) -> String {
         Kind::MinProperties { limit } => format!("must have at least {limit} members"),
         Kind::MaxProperties { limit } => format!("must have at most {limit} members"),
         Kind::UniqueItems => "must not repeat an item".to_owned(),
-        Kind::Pattern { pattern } => format!("must match the pattern {}", clipped(pattern, 120)),
-        Kind::BacktrackLimitExceeded { .. } => {
-            "takes too long to check against its pattern; send a shorter value".to_owned()
-        }
+        Kind::Pattern { pattern } => unmatched_pattern(pattern),
+        Kind::Custom { message, .. } => message.clone(),
         Kind::Format { format } => format!("must be {}", format_in_words(format)),
         Kind::ContentEncoding { content_encoding } => format!("must be encoded as {content_encoding}"),
         Kind::ContentMediaType { content_media_type } => format!("must hold {content_media_type}"),
@@ -183,4 +181,8 @@ pub(crate) fn several_forms(graph: &Graph, matched: &[NodeId]) -> String {
         Some(forms) => format!("must have only one of {}", listing(&forms)),
         None => format!("fits {} of the schema's forms, and must fit exactly one", matched.len()),
     }
+}
+
+pub(crate) fn unmatched_pattern(pattern: &str) -> String {
+    format!("must match the pattern {}", clipped(pattern, 120))
 }
