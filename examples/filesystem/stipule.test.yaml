@@ -94,10 +94,10 @@ tests:
       - *read
       - {call: read_text_file, args: {path: ~/../src/a.txt}, expect: &home {status: FAILED_PRECONDITION, text: without ~}}
       - {call: read_multiple_files, args: {paths: [~/../src/a.txt]}, expect: *home}
-      - {call: write_file, args: {<<: *write, path: ~/../src/a.txt}, expect: *home}
-      - {call: edit_file, args: {<<: *edit, path: ~/../src/a.txt}, expect: *home}
-      - {call: create_directory, args: {path: ~/../src/new}, expect: *home}
-      - {call: move_file, args: {source: ~/../src/b.txt, destination: src/a.txt}, expect: *home}
+      - {call: write_file, args: {<<: *write, path: ~/../src/a.txt}, expect: FAILED_PRECONDITION}
+      - {call: edit_file, args: {<<: *edit, path: ~/../src/a.txt}, expect: FAILED_PRECONDITION}
+      - {call: create_directory, args: {path: ~/../src/new}, expect: FAILED_PRECONDITION}
+      - {call: move_file, args: {source: ~/../src/b.txt, destination: src/a.txt}, expect: FAILED_PRECONDITION}
 
   - name: nothing that changes a file is on offer before a read
     steps:

@@ -12,9 +12,10 @@ servers:
 define:
   # The allow-list: files and folders under the root.
   writable: '["src", "tests", "docs", "README.md"]'
-  target: path(root, args.path)
+  # Only the server knows where ~ leads. Such a path is never read, so it is never written.
+  target: 'args.path.startsWith("~") ? args.path : path(root, args.path)'
   # Whether the path `p` is on the list.
-  is_listed: writable.exists(entry, (path(root, p) + "/").startsWith(path(root, entry) + "/"))
+  is_listed: '!p.startsWith("~") && writable.exists(entry, (path(root, p) + "/").startsWith(path(root, entry) + "/"))'
 
 tools:
   # Relative paths start at the server's first folder. Only the server knows it, as a client's roots replace it.
@@ -76,7 +77,6 @@ tools:
       root: any
       file: {key: target, else: "Read the path even if the file is new, to show that nothing will be lost."}
     checks: &may_change
-      - *no_home
       - &listed
         name: listed
         that: '[args.path].all(p, is_listed)'
@@ -110,12 +110,9 @@ tools:
       root: any
       # Older releases overwrite the destination.
       file:
-        key: path(root, args.destination)
+        key: 'args.destination.startsWith("~") ? args.destination : path(root, args.destination)'
         else: Read the destination, to show that nothing will be lost.
     checks:
-      - <<: *no_home
-        that: '[args.source, args.destination].all(p, !p.startsWith("~"))'
-        field: null
       - <<: *listed
         that: '[args.source, args.destination].all(p, is_listed)'
         field: null

@@ -1,8 +1,14 @@
 //! CEL, as contracts use it. Nothing outside this module names the `cel` crate.
 
 mod arithmetic;
+mod budget;
 mod functions;
+mod metering;
+mod path;
+mod patterns;
 mod scope;
+mod sets;
+mod strings;
 mod syntax;
 mod template;
 mod value;
@@ -76,7 +82,9 @@ impl Expr {
     pub fn json(&self, scope: &Scope) -> Result<Raw, EvalError> {
         let mut context = functions::root().new_inner_scope();
         context.set_variable_resolver(scope);
-        match cel::Value::resolve(&self.0.tree, &context) {
+        context.set_interrupt(&budget::interrupts_loop);
+        let outcome = scope.within_budget(|| cel::Value::resolve(&self.0.tree, &context));
+        match outcome.ok_or_else(|| self.error(budget::EXHAUSTED))? {
             Ok(cel::Value::Bool(value)) => Ok(Raw::literal(if value { "true" } else { "false" })),
             Ok(cel::Value::String(json)) => {
                 Raw::parse(Arc::unwrap_or_clone(json).into()).map_err(|error| self.error(error.to_string()))
@@ -238,6 +246,29 @@ mod tests {
     }
 
     #[test]
+    fn our_replacements_answer_as_the_crates_functions_do() {
+        for source in [
+            "[1, 1.0, 1u, 2, 0.0, -0.0, 'a', 'a', null, null, true, [1], [1.0], {'k': 1}, {'k': 1.0}].distinct().size()",
+            "[3, 1, 3, 2].distinct()[1]",
+            "[timestamp('2027-01-01T09:00:00+09:00'), timestamp('2027-01-01T00:00:00Z')].distinct().size()",
+            "[9007199254740993, 9007199254740992].distinct().size()",
+            "sets.contains([1, 2], [2.0, 2u]) && !sets.contains([1], [1, 2]) && sets.contains([], []) ? 1 : 0",
+            "sets.equivalent([1, 2, 2], [2, 1]) && !sets.equivalent([1, 2], [1]) ? 1 : 0",
+            "sets.intersects([[1]], [[2], [1]]) && !sets.intersects([1], []) ? 1 : 0",
+            "'héllo héllo'.indexOf('llo') * 100 + 'héllo héllo'.indexOf('llo', 3)",
+            "'héllo héllo'.lastIndexOf('hé') * 100 + 'héllo héllo'.lastIndexOf('hé', 5)",
+            "'éé'.indexOf('', 9) * 100 + 'éé'.lastIndexOf('', 1) * 10 + 'éé'.lastIndexOf('a', 0)",
+            "'aaa'.replace('a', 'bb', 2).size() * 100 + 'aaa'.replace('', '-', -1).size()",
+            "['a', 'b'].join().size() * 10 + ['a', 'b'].join(', ').size()",
+            "[[2], [1], []].sortBy(x, size(x)).map(x, x[?0].orValue(7)).filter(x, x in [7, 1])[0]",
+            "[1, 2].transformMap(i, x, math.greatest(x, 1) + size({'k': x}))[1]",
+        ] {
+            let theirs = functions::ENV.compile(source).unwrap().execute(functions::root()).unwrap();
+            assert_eq!(cel::Value::Int(run(source).unwrap().parse().unwrap()), theirs, "{source}");
+        }
+    }
+
+    #[test]
     fn faults_are_errors_that_quote_no_value() {
         for (source, expected) in [
             ("9223372036854775807 + args.n", "overflow"),
@@ -250,6 +281,8 @@ mod tests {
                 "lists.range(2000).all(a, lists.range(2000).all(b, true))",
                 "iteration budget of 1000000 exceeded",
             ),
+            ("'a'.matches(args.secret + '(')", "`matches` was given a pattern that is not valid"),
+            ("args.secret.indexOf('a', 7)", "an index is out of range"),
             ("args.secret.startWith('a')", "unknown function `startWith`"),
         ] {
             assert_eq!(run(source), Err(expected.to_owned()), "{source}");

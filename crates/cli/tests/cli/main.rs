@@ -12,6 +12,7 @@ mod commands;
 mod contracts;
 mod diff;
 mod evidence;
+mod expressions;
 mod locking;
 mod reference;
 mod reload;

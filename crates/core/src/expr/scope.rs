@@ -1,4 +1,5 @@
 use std::borrow::Cow;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use cel::common::types::{CelBool, CelDuration, CelString, CelTimestamp};
@@ -7,12 +8,20 @@ use cel::context::VariableResolver;
 use chrono::{DateTime, FixedOffset, TimeDelta};
 use stipule_json::{Json, Raw};
 
+use super::budget::{self, MAX_WORK};
 use super::value::from_json;
 use crate::Time;
 
+/// What each evaluation adds to a shared budget, so that a long list of ordinary items never runs out.
+const WORK_PER_ITEM: u64 = 4_000;
+
 /// The variables that expressions see. JSON is converted when it is first read, and clones share that work.
 #[derive(Clone, Debug, Default)]
-pub struct Scope(Vec<(Cow<'static, str>, Arc<Variable>)>);
+pub struct Scope {
+    variables: Vec<(Cow<'static, str>, Arc<Variable>)>,
+    /// The work that its evaluations may still do between them, if they share a budget.
+    shared_work: Option<Arc<AtomicU64>>,
+}
 
 #[derive(Debug)]
 struct Variable {
@@ -21,6 +30,21 @@ struct Variable {
 }
 
 impl Scope {
+    /// A copy for evaluating rules on each item of a list. All those evaluations share one budget of work.
+    pub(crate) fn for_items(&self) -> Self {
+        Self { variables: self.variables.clone(), shared_work: Some(Arc::new(MAX_WORK.into())) }
+    }
+
+    /// Runs one evaluation, and gives `None` if that took more work than it may.
+    pub(super) fn within_budget<T>(&self, evaluate: impl FnOnce() -> T) -> Option<T> {
+        let allowed = self.shared_work.as_ref().map_or(MAX_WORK, |left| left.load(Relaxed) + WORK_PER_ITEM);
+        let (outcome, left) = budget::within(allowed, evaluate);
+        if let Some(shared) = &self.shared_work {
+            shared.store(left.unwrap_or(0), Relaxed);
+        }
+        left.map(|_| outcome)
+    }
+
     /// Sets a variable to JSON text. If that proves ambiguous, reading the variable is an error.
     pub fn set_json(&mut self, name: impl Into<Cow<'static, str>>, json: Raw) {
         self.set(name.into(), Variable { json, value: OnceLock::new() });
@@ -56,7 +80,7 @@ impl Scope {
 
     /// Whether a variable is set.
     pub fn has(&self, name: &str) -> bool {
-        self.0.iter().any(|(known, _)| known == name)
+        self.variables.iter().any(|(known, _)| known == name)
     }
 
     /// A variable's value, as JSON.
@@ -66,7 +90,7 @@ impl Scope {
 
     /// The text that a variable was set to, or null if it was set to a value.
     pub(super) fn text(&self, name: &str) -> Option<&Raw> {
-        self.0.iter().find(|(known, _)| known == name).map(|(_, variable)| &variable.json)
+        self.variables.iter().find(|(known, _)| known == name).map(|(_, variable)| &variable.json)
     }
 
     fn set_value(&mut self, name: impl Into<Cow<'static, str>>, value: Box<dyn Val>) {
@@ -74,14 +98,14 @@ impl Scope {
     }
 
     fn set(&mut self, name: Cow<'static, str>, variable: Variable) {
-        self.0.retain(|(known, _)| *known != name);
-        self.0.push((name, Arc::new(variable)));
+        self.variables.retain(|(known, _)| *known != name);
+        self.variables.push((name, Arc::new(variable)));
     }
 }
 
 impl VariableResolver for Scope {
     fn resolve<'b>(&'b self, name: &str) -> Option<CowVal<'b, 'b>> {
-        let (_, variable) = self.0.iter().find(|(known, _)| known == name)?;
+        let (_, variable) = self.variables.iter().find(|(known, _)| known == name)?;
         let value = variable.value.get_or_init(|| variable.json.tree().ok().map(|tree| from_json(&tree)));
         Some(CowVal::Borrowed(value.as_deref()?))
     }

@@ -2,12 +2,28 @@
 
 use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, operators};
 
-use super::functions::{self, ENV, MATCHES_LITERAL, OPERATORS};
+use super::functions::{self, ENV, IN_UTC, OPERATORS, REPLACED};
+use super::metering::meter;
+use super::patterns::{self, BACKSPACE, BACKSPACE_MISTAKE};
 
 /// Macros that each use the one before twice would otherwise grow without bound.
 const MAX_NODES: usize = 20_000;
 /// The parser is slow, so text that is far too long never reaches it.
 const MAX_SOURCE: usize = 256 << 10;
+
+/// With no time zone as their argument, these read a timestamp in UTC.
+const ACCESSORS: [&str; 10] = [
+    "getFullYear",
+    "getMonth",
+    "getDayOfYear",
+    "getDayOfMonth",
+    "getDate",
+    "getDayOfWeek",
+    "getHours",
+    "getMinutes",
+    "getSeconds",
+    "getMilliseconds",
+];
 
 /// Offered when a function is misspelt.
 const COMMON_FUNCTIONS: [&str; 31] = [
@@ -84,9 +100,16 @@ impl Macros {
 }
 
 pub(super) fn parse(source: &str, macros: &Macros) -> Result<(IdedExpr, Vec<Reference>), SyntaxError> {
-    let (tree, references) = expand(source, macros)?;
-    let export = CallExpr { func_name: functions::EXPORT.to_owned(), target: None, args: vec![tree] };
-    Ok((IdedExpr { id: 0, expr: Expr::Call(export) }, references))
+    let (mut tree, references) = expand(source, macros)?;
+    meter(&mut tree, references.iter().any(|reference| reference.variable == "item"));
+    wrap(&mut tree, functions::EXPORT);
+    Ok((tree, references))
+}
+
+/// Makes `node` the one argument of a call.
+pub(super) fn wrap(node: &mut IdedExpr, function: &str) {
+    let inner = IdedExpr { id: node.id, expr: std::mem::take(&mut node.expr) };
+    node.expr = Expr::Call(CallExpr { func_name: function.to_owned(), target: None, args: vec![inner] });
 }
 
 fn expand(source: &str, macros: &Macros) -> Result<(IdedExpr, Vec<Reference>), SyntaxError> {
@@ -111,7 +134,8 @@ fn expand(source: &str, macros: &Macros) -> Result<(IdedExpr, Vec<Reference>), S
         };
         SyntaxError::new(format!("not a valid expression: {found}{hint}"), rest.trim())
     })?;
-    let mut walk = Walk { macros: Some(macros), bound: Vec::new(), references: Vec::new(), nodes: 0 };
+    let mut walk =
+        Walk { macros: Some(macros), bound: Vec::new(), references: Vec::new(), nodes: 0, backspaces: 0 };
     walk.visit(&mut tree)?;
     Ok((tree, walk.references))
 }
@@ -122,6 +146,8 @@ struct Walk<'a> {
     bound: Vec<String>,
     references: Vec<Reference>,
     nodes: usize,
+    /// How many strings so far have held a backspace.
+    backspaces: usize,
 }
 
 impl Walk<'_> {
@@ -178,6 +204,10 @@ impl Walk<'_> {
             Expr::Struct(message) => {
                 Err(SyntaxError::new("messages are not supported; write a map", &message.type_name))
             }
+            Expr::Literal(LiteralValue::String(text)) => {
+                self.backspaces += usize::from(text.inner().contains(BACKSPACE));
+                Ok(())
+            }
             Expr::Ident(_) | Expr::Literal(_) | Expr::Unspecified => Ok(()),
         }
     }
@@ -199,25 +229,52 @@ impl Walk<'_> {
         let accumulates = matches!(call.args.first().map(|arg| &arg.expr), Some(Expr::Ident(name)) if name.starts_with('@'));
         if let Some((_, ours, _)) = OPERATORS.iter().find(|(theirs, ..)| theirs == name && !accumulates) {
             call.func_name = (*ours).to_owned();
-        } else if let ("matches", Some(pattern)) =
-            (name.as_str(), call.args.last().and_then(|arg| literal(&arg.expr)))
+        } else if let Some(ours) = replacement(call, in_namespace) {
+            call.func_name = ours;
+            call.args.splice(..0, call.target.take().filter(|_| !in_namespace).map(|target| *target));
+        } else if let Some(target) = &mut call.target
+            && call.args.is_empty()
+            && ACCESSORS.contains(&call.func_name.as_str())
         {
-            let reason = |error: regex::Error| {
-                error.to_string().lines().last().unwrap_or_default().replace("error: ", "")
-            };
-            functions::precompile(pattern).map_err(|error| {
-                SyntaxError::new(format!("not a valid pattern: {}", reason(error)), pattern)
-            })?;
-            call.func_name = MATCHES_LITERAL.to_owned();
-            call.args.splice(..0, call.target.take().map(|target| *target));
+            wrap(target, IN_UTC);
+        }
+        if let ("@matches", [text, pattern]) = (call.func_name.as_str(), &mut *call.args) {
+            self.visit(text)?;
+            return self.pattern(pattern);
         }
         let target = call.target.as_deref_mut().filter(|_| !in_namespace);
         target.into_iter().chain(&mut call.args).try_for_each(|operand| self.visit(operand))
     }
+
+    /// A pattern may come from a macro, or be put together from several strings.
+    fn pattern(&mut self, node: &mut IdedExpr) -> Result<(), SyntaxError> {
+        let before = self.backspaces;
+        self.visit(node)?;
+        if self.backspaces > before {
+            return Err(SyntaxError::new(BACKSPACE_MISTAKE, r"\b"));
+        }
+        let Some(pattern) = literal(&node.expr) else { return Ok(()) };
+        patterns::precompile(pattern)
+            .map_err(|reason| SyntaxError::new(format!("not a valid pattern: {reason}"), pattern))
+    }
+}
+
+/// The name of our own function for a call, if we have one that takes its operands.
+fn replacement(call: &CallExpr, in_namespace: bool) -> Option<String> {
+    let (name, count) = match call.target.as_ref().map(|target| &target.expr) {
+        Some(Expr::Ident(namespace)) if in_namespace => {
+            (format!("{namespace}.{}", call.func_name), call.args.len())
+        }
+        target => (call.func_name.clone(), call.args.len() + usize::from(target.is_some())),
+    };
+    REPLACED
+        .iter()
+        .any(|(theirs, counts, _)| *theirs == name && counts.contains(&count))
+        .then(|| format!("@{name}"))
 }
 
 /// `a`, `a.b`, `has(a.b)`, `a.?b` or `a["b"]`, to any depth.
-fn selection(expr: &Expr) -> Option<Reference> {
+pub(super) fn selection(expr: &Expr) -> Option<Reference> {
     let (operand, name) = match expr {
         Expr::Ident(variable) => return Some(Reference { variable: variable.clone(), path: Vec::new() }),
         Expr::Select(select) => (&*select.operand, select.field.as_str()),

@@ -46,8 +46,8 @@ fn from_number(number: &Number<'_>) -> Box<dyn Val> {
 
 /// A number that no CEL type holds. It can be a key, be compared and be passed on, but it is never rounded.
 #[derive(Clone, Debug)]
-struct Huge {
-    digits: String,
+pub(super) struct Huge {
+    pub digits: String,
     nearest: f64,
 }
 

@@ -182,7 +182,7 @@ impl Establish {
             each.items(scope).map(|items| items.into_iter().map(Some).collect())
         })?;
         let (mut facts, mut scope, receipt) =
-            (Vec::with_capacity(items.len()), scope.clone(), ticket.receipt(call));
+            (Vec::with_capacity(items.len()), scope.for_items(), ticket.receipt(call));
         for (index, item) in items.into_iter().enumerate() {
             if let Some(item) = &item {
                 scope.set_json("item", item.clone());
