@@ -20,8 +20,11 @@ class Say:
     """One turn of the model's. Each costs 100 tokens of input, 40 of them cached, and 10 of output."""
 
     text: str = ""
-    calls: Sequence[tuple[str, Json]] = ()
+    calls: Sequence[tuple[str, Json | str]] = ()
+    """Arguments given as a string are sent as they are, in Chat Completions."""
     thinking: str = ""
+    stop: str = ""
+    """Why it stopped, if not for the usual reason. For Chat Completions and Messages."""
 
 
 @dataclass(frozen=True)
@@ -43,14 +46,22 @@ def in_order(*turns: Say) -> Script:
     return lambda _: next(remaining)
 
 
+def _text(arguments: Json | str) -> str:
+    return arguments if isinstance(arguments, str) else json.dumps(arguments)
+
+
 def chat(say: Say) -> Json:
     calls = [
-        {"id": f"c{next(IDS)}", "type": "function", "function": {"name": name, "arguments": json.dumps(args)}}
+        {"id": f"c{next(IDS)}", "type": "function", "function": {"name": name, "arguments": _text(args)}}
         for name, args in say.calls
     ]
     message: Json = {"role": "assistant", "content": say.text or None, "tool_calls": calls or None}
     message |= {"reasoning_content": say.thinking} if say.thinking else {}
-    choice = {"index": 0, "finish_reason": "tool_calls" if calls else "stop", "message": message}
+    choice = {
+        "index": 0,
+        "finish_reason": say.stop or ("tool_calls" if calls else "stop"),
+        "message": message,
+    }
     usage = {
         "prompt_tokens": 100,
         "completion_tokens": 10,
@@ -98,7 +109,7 @@ def messages(say: Say) -> Json:
         {"type": "tool_use", "id": f"c{next(IDS)}", "name": name, "input": args} for name, args in say.calls
     ]
     usage = {"input_tokens": 60, "cache_read_input_tokens": 40, "output_tokens": 10}
-    stop = "tool_use" if say.calls else "end_turn"
+    stop = say.stop or ("tool_use" if say.calls else "end_turn")
     return {
         "id": "r",
         "type": "message",

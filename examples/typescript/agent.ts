@@ -5,7 +5,7 @@
 
 type Json = Record<string, unknown>;
 type Run = { id: string; tool: string; arguments: Json };
-type Turn = { messages: Json[]; calls: { tool: string; status: string; text: string }[]; text: string };
+type Turn = { messages: Json[]; calls: { tool: string; status: string; text: string }[]; done: boolean; text: string };
 type Report = { result: unknown } | { error: { status: string; message: string } } | { crashed: string };
 
 const STIPULE = process.env.STIPULE_URL ?? "http://127.0.0.1:8080";
@@ -47,7 +47,7 @@ for (let turns = 0; turns < 10; turns++) {
 
   messages.push(...step.messages);
   for (const call of step.calls) console.log(`${call.tool}: ${call.text}`);
-  if (step.calls.length === 0) {
+  if (step.done) {
     console.log(step.text);
     break;
   }

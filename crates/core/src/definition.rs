@@ -107,6 +107,12 @@ impl Definition {
         support.is_some_and(|support| support == "required")
     }
 
+    /// Whether a model may see it. An MCP App can keep a tool for its own interface.
+    pub(crate) fn is_for_model(&self) -> bool {
+        let visibility = self.0.get("_meta").and_then(|meta| meta.pointer("/ui/visibility")?.as_array());
+        visibility.is_none_or(|audiences| audiences.iter().any(|audience| audience == "model"))
+    }
+
     /// One of its annotations, such as `readOnlyHint`, if the server gave it.
     pub fn hint(&self, name: &str) -> Option<bool> {
         self.0.get("annotations")?.get(name)?.as_bool()

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::Context;
-use stipule::{Gate, Narrowing, Object, Outcome, Permit, Raw, Store, Task, Turn, TurnCall, view};
+use stipule::{Format, Gate, Narrowing, Object, Outcome, Permit, Raw, Store, Task, Turn, TurnCall, view};
 
 use crate::endpoint::Endpoint;
 use crate::experiment::Job;
@@ -55,8 +55,10 @@ impl Session<'_> {
         task.hear(&trace.ask).await.map_err(anyhow::Error::from)?;
         for index in 0..file.turns as usize {
             if index == trace.turns.len() {
-                let offer =
-                    task.offer_as(arm.api.format(), Narrowing::List).await.map_err(anyhow::Error::from)?;
+                // Anthropic rejects a conversation whose list of tools has changed.
+                let format = arm.api.format();
+                let narrowing = if format == Format::Anthropic { Narrowing::Choice } else { Narrowing::List };
+                let offer = task.offer_as(format, narrowing).await.map_err(anyhow::Error::from)?;
                 let turn =
                     endpoint.ask(self, trace, arm.request(file.system.as_deref(), &messages, offer)).await?;
                 trace.turns.push(turn);
@@ -72,7 +74,7 @@ impl Session<'_> {
                 }
             };
             (stored.text, stored.calls) = (turn.text, turn.calls.iter().map(record).collect());
-            if turn.calls.is_empty() {
+            if turn.done {
                 trace.ending = Some(Ending::Answered);
                 return Ok(());
             }

@@ -91,7 +91,12 @@ fn step(py: Python<'_>, next: Next) -> PyResult<Py<PyAny>> {
                 .calls
                 .into_iter()
                 .map(|call| (call.id, call.tool, call.arguments.to_string(), Answer(call.answer)));
-            (json::load(py, Raw::array(&turn.messages).json())?, calls.collect::<Vec<_>>(), turn.text)
+            (
+                json::load(py, Raw::array(&turn.messages).json())?,
+                calls.collect::<Vec<_>>(),
+                turn.done,
+                turn.text,
+            )
                 .into_py_any(py)
         }
         Next::Ended => Err(gate_error("the call has already ended")),

@@ -6,6 +6,7 @@ use pyo3::types::PyString;
 use stipule::view::Claim;
 use stipule::{Format, Narrowing, Raw, Text};
 
+use crate::answer::Answer;
 use crate::engine::Engine;
 use crate::job::Job;
 use crate::json;
@@ -90,6 +91,10 @@ impl Task {
     ) -> PyResult<Job> {
         let (call, shown_as) = ((tool, json_text(arguments)?), shown_as.map(format).transpose()?);
         Job::new(&self.engine, self.engine.gateway.relay_call(self.task.clone(), call, key, shown_as))
+    }
+
+    fn refuse_unfinished(&self, tool: &str, stop_reason: &str, is_last: bool) -> Option<Answer> {
+        self.task.refuse_unfinished(tool, stop_reason, is_last).map(Answer)
     }
 
     fn dispatch(&self, response: &Bound<'_, PyAny>) -> PyResult<Job> {

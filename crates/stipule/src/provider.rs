@@ -6,6 +6,7 @@ mod content;
 mod export;
 mod gemini;
 mod responses;
+mod stop;
 mod turn;
 
 use std::fmt;
@@ -19,6 +20,7 @@ use stipule_schema::Dialect;
 pub(crate) use self::content::text as text_of;
 pub(crate) use self::export::Exports;
 pub use self::export::{Export, Narrowing, ToolLoss};
+pub(crate) use self::stop::Stop;
 pub(crate) use self::turn::{Proposed, Response};
 pub use self::turn::{ResponseError, Turn, TurnCall};
 use crate::Answer;
@@ -101,8 +103,7 @@ struct Output {
     /// The message that holds the list.
     message: Object,
     items: Vec<Raw>,
-    /// Whether it was stopped before it had finished the last item.
-    is_cut_off: bool,
+    stop: Stop,
     text: String,
 }
 
@@ -110,6 +111,8 @@ struct Output {
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct WireCall {
     id: Option<String>,
+    /// The toolset or namespace that the tool belongs to. Ours belong to none.
+    toolset: Option<String>,
     name: String,
     arguments: Text,
 }
@@ -130,6 +133,11 @@ trait Wire: Sync {
     fn output(&self, response: &Object) -> Option<Result<Output, ResponseError>>;
 
     fn call(&self, item: &Object) -> Option<WireCall>;
+
+    /// Whether a call's item, or the one after it, shows that the model did not finish the call.
+    fn is_unfinished(&self, _item: &Object, _next: Option<&Raw>) -> bool {
+        false
+    }
 
     /// Gives a call's item the id and arguments of `call`.
     fn amend(&self, item: &mut Object, call: &WireCall);

@@ -32,7 +32,7 @@ fn a_response_is_dispatched_to_servers_and_to_the_programs_own_tools() {
     let sandbox = sandbox();
     let gateway = sandbox.serve();
     let task = Api::new(&gateway).open_task(&json!({}));
-    assert_eq!(task.get("/offer?format=anthropic").1["tools"].as_array().unwrap().len(), 1);
+    assert_eq!(task.get("/offer?format=anthropic&narrow=list").1["tools"].as_array().unwrap().len(), 1);
     assert_eq!(task.post("/messages", &json!({"text": "Write to Sam."})).0, 204);
     assert_eq!(task.post("/facts", &json!({"fact": "signed_in"})).0, 204);
 
@@ -52,6 +52,7 @@ fn a_response_is_dispatched_to_servers_and_to_the_programs_own_tools() {
     let statuses: Vec<_> = turn["calls"].as_array().unwrap().iter().map(|call| &call["status"]).collect();
     assert_eq!(statuses, ["OK", "FAILED_PRECONDITION", "OUTCOME_UNKNOWN", "OK"]);
     assert_eq!(turn["messages"][1]["content"][1]["is_error"], true);
+    assert_eq!(turn["done"], false);
     assert_eq!((sandbox.effects().len(), task.post(&run, &json!({"result": 1})).0), (2, 404));
     assert_eq!(task.get("/claims").1["claims"].as_array().unwrap().len(), 2);
 }

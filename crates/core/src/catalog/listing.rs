@@ -17,6 +17,12 @@ impl Catalog {
         self.visible(caller, now).flat_map(|plan| self.entries(plan, now)).collect()
     }
 
+    /// Whether `name` is, or was, that of a tool which only an app's interface may call.
+    pub fn is_kept_from_model(&self, name: &str) -> bool {
+        let name = self.old_name(name).map_or(name, |alias| &alias.new);
+        self.plan(name).is_some_and(|plan| !plan.is_for_model())
+    }
+
     /// One tool's part of a listing: its definition, then one for each old name that still works.
     pub(crate) fn entries(&self, plan: &Plan, now: Time) -> Vec<Definition> {
         let definition = self.shown(plan, now);
@@ -113,6 +119,13 @@ impl Catalog {
 }
 
 impl Plan {
+    /// The server's `_meta.ui.visibility` decides, unless the contract exposes the tool or derives it from another.
+    pub(super) fn is_for_model(&self) -> bool {
+        self.definition().is_for_model()
+            || self.levels.len() > 1
+            || self.rules().any(|rules| rules.expose == Some(true))
+    }
+
     /// The arguments as a model is shown them, with the old names that work at `old_names_at`, or with none.
     pub fn shown_schema(&self, old_names_at: Option<Time>) -> Option<Arc<Schema>> {
         let schema = self.schema()?;

@@ -300,7 +300,7 @@ impl Plan {
 
     /// Whether a model can be shown it, and a call could run.
     pub fn is_usable(&self) -> bool {
-        self.is_listed() && self.unusable.is_none()
+        self.is_listed() && self.is_for_model() && self.unusable.is_none()
     }
 
     /// Whether a call neither changes anything nor depends on an earlier one, so that it can run beside others like it.

@@ -190,7 +190,7 @@ impl Session {
             let candidates = || {
                 catalog
                     .visible(&self.caller, txn.now)
-                    .filter(|plan| plan.unusable.is_none() && phase.admits(plan, plan.effect()))
+                    .filter(|plan| plan.is_usable() && phase.admits(plan, plan.effect()))
             };
             let candidates: Vec<&Arc<Plan>> = candidates().collect();
             let mut missing: indexmap::IndexSet<&str> =

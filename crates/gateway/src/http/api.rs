@@ -142,7 +142,12 @@ impl Server {
                     let turn = turn.map_err(Fault::bad)?;
                     turn.calls.iter().for_each(|call| gateway.count(&call.tool, &call.answer));
                     let calls = turn.calls.iter().map(Call::from).collect();
-                    break Progress::Turn { messages: turn.messages, calls, text: turn.text };
+                    break Progress::Turn {
+                        messages: turn.messages,
+                        calls,
+                        done: turn.done,
+                        text: turn.text,
+                    };
                 }
                 Next::Ended => return Err(Fault::new(StatusCode::CONFLICT, "the call has already ended")),
             }

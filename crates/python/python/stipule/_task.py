@@ -38,15 +38,22 @@ class Turn(list[Any]):
     """The messages to append: the model's own, then the results of its calls."""
 
     calls: list[Call]
-    """With none, the model has finished."""
+    """In the model's order."""
+    done: bool
+    """Whether the model has finished. If not, ask it again: it made calls, or its turn was paused."""
     text: str
     """What the model said."""
 
     def __init__(
-        self, messages: Iterable[Json], calls: Iterable[tuple[str | None, str, str, Answer]], text: str
+        self,
+        messages: Iterable[Json],
+        calls: Iterable[tuple[str | None, str, str, Answer]],
+        done: bool,
+        text: str,
     ) -> None:
         super().__init__(messages)
         self.calls = [Call(*call) for call in calls]
+        self.done = done
         self.text = text
 
 
@@ -137,8 +144,8 @@ class Task:
     def offer(self, format: Format, *, keep_list: bool = True) -> Json:
         """The tool fields of the model's next request.
 
-        The list of tools stays the same where the provider can be told which are allowed, so the
-        prompt cache survives. Pass `keep_list=False` for a server that lacks that control.
+        The list of tools stays the same, so the prompt cache and signed thinking blocks survive. Where
+        the provider can be told which are allowed, it is. `keep_list=False` shortens the list instead.
         """
         return self._native.offer(format, keep_list)
 
@@ -171,6 +178,13 @@ class Task:
         """`call`, in an event loop."""
         answer: Answer = await self._runner.adrive(self._native.call(tool, arguments, key, format))
         return answer
+
+    def refuse_unfinished(self, tool: str, stop_reason: str | None, *, is_last: bool) -> Answer | None:
+        """The refusal of a call that a framework took out of a response, if the response did not end well.
+
+        `stop_reason` is in any provider's words. `is_last` is whether the response ends with this call.
+        """
+        return self._native.refuse_unfinished(tool, stop_reason, is_last) if stop_reason else None
 
     def begin(
         self, tool: str, arguments: Arguments = None, *, key: str | None = None, format: Format | None = None

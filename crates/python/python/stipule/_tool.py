@@ -7,6 +7,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, get_type_hints, overload
 
 from pydantic import TypeAdapter, ValidationError
 from stipule._errors import InvalidArgument
+from stipule._injected import is_injected
 from stipule._types import Json
 
 P = ParamSpec("P")
@@ -73,6 +74,12 @@ def _converter(name: str, parameters: list[inspect.Parameter], namespace: Json) 
         one.name: one.annotation for one in parameters if one.annotation is not one.empty
     }
     collect.__annotations__ = get_type_hints(collect, namespace, include_extras=True)
+    for one in parameters:
+        if is_injected(one, collect.__annotations__.get(one.name)):
+            raise TypeError(
+                f"{name}: `{one.name}` is a framework's context, which the gate does not fill in and the "
+                f"model must not; bind it with `functools.partial({name}, {one.name}=…)`, or take it out"
+            )
     collect.__signature__ = inspect.Signature(parameters)
     return TypeAdapter(collect)
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use stipule_json::{Object, Raw};
 
 use super::content::{self, Part};
-use super::{Declaration, Output, ResponseError, Wire, WireCall, list, string};
+use super::{Declaration, Output, ResponseError, Stop, Wire, WireCall, list, string};
 use crate::Answer;
 
 pub(super) struct Anthropic;
@@ -21,18 +21,23 @@ impl Wire for Anthropic {
     fn output(&self, response: &Object) -> Option<Result<Output, ResponseError>> {
         let items = list(response, "content").filter(|_| response.get("stop_reason").is_some())?;
         let text = items.iter().filter_map(|item| string(&item.as_object()?, "text")).collect();
-        let reason = string(response, "stop_reason");
-        let is_cut_off =
-            matches!(reason.as_deref(), Some("max_tokens" | "model_context_window_exceeded" | "refusal"));
-        Some(Ok(Output { message: Object::new().with("role", "assistant"), items, is_cut_off, text }))
+        // The reason is null until a stream has ended.
+        let stop = Stop::of(string(response, "stop_reason").as_deref().unwrap_or("no stop_reason"));
+        Some(Ok(Output { message: Object::new().with("role", "assistant"), items, stop, text }))
     }
 
     fn call(&self, item: &Object) -> Option<WireCall> {
         (item.str("type")? == "tool_use").then(|| WireCall {
             id: string(item, "id"),
+            toolset: string(item, "toolset_name"),
             name: string(item, "name").unwrap_or_default(),
             arguments: item.get("input").cloned().unwrap_or_default().into_text(),
         })
+    }
+
+    /// A `fallback` block marks where one model was stopped and another took over.
+    fn is_unfinished(&self, _: &Object, next: Option<&Raw>) -> bool {
+        next.and_then(Raw::as_object).is_some_and(|next| next.str("type").as_deref() == Some("fallback"))
     }
 
     fn amend(&self, item: &mut Object, call: &WireCall) {
@@ -48,7 +53,14 @@ impl Wire for Anthropic {
             }
         };
         let content = content::text_or_parts(answer, part);
-        json!({"type": "tool_result", "tool_use_id": call.id, "content": content, "is_error": answer.status().is_error()})
+        let members = [
+            ("type", json!("tool_result")),
+            ("tool_use_id", json!(call.id)),
+            ("content", content),
+            ("is_error", json!(answer.status().is_error())),
+        ];
+        let toolset = call.toolset.as_deref().map(|toolset| ("toolset_name", json!(toolset)));
+        members.into_iter().chain(toolset).collect()
     }
 
     fn messages(&self, message: Object, items: Vec<Raw>, results: Vec<Raw>) -> Vec<Raw> {

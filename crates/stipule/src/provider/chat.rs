@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 use stipule_json::{Object, Raw};
 
-use super::{Declaration, Output, ResponseError, Wire, WireCall, content, list, quoted_arguments, string};
+use super::{
+    Declaration, Output, ResponseError, Stop, Wire, WireCall, content, list, quoted_arguments, string,
+};
 use crate::Answer;
 
 pub(super) struct Chat;
@@ -27,7 +29,8 @@ impl Wire for Chat {
         let reason = string(&choice, "finish_reason");
         Some(choice.object("message").ok_or(ResponseError::Empty(reason.clone())).map(|message| Output {
             items: list(&message, "tool_calls").unwrap_or_default(),
-            is_cut_off: matches!(reason.as_deref(), Some("length" | "content_filter")),
+            // Some servers that copy this API give no reason.
+            stop: reason.as_deref().map_or(Stop::Complete, Stop::of),
             text: string(&message, "content").unwrap_or_default(),
             message,
         }))
@@ -36,7 +39,7 @@ impl Wire for Chat {
     fn call(&self, item: &Object) -> Option<WireCall> {
         let function = item.object("function").or_else(|| item.object("custom")).unwrap_or_default();
         let name = string(&function, "name").unwrap_or_default();
-        Some(WireCall { id: string(item, "id"), name, arguments: quoted_arguments(&function) })
+        Some(WireCall { id: string(item, "id"), toolset: None, name, arguments: quoted_arguments(&function) })
     }
 
     fn amend(&self, item: &mut Object, call: &WireCall) {

@@ -14,6 +14,12 @@ pub(super) enum Part {
     Image { kind: String, data: String },
 }
 
+impl Part {
+    fn is_blank(&self) -> bool {
+        matches!(self, Self::Text(text) if text.trim().is_empty())
+    }
+}
+
 /// One of MCP's content blocks, or the resource inside one.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -51,7 +57,13 @@ fn parts(answer: &Answer, takes_images: bool) -> Vec<Part> {
     let has_text = blocks.iter().filter(|block| block.text.is_some()).count() > notes;
     let structured =
         answer.result.structured().filter(|_| !has_text).map(|value| Part::Text(value.to_string()));
-    structured.into_iter().chain(blocks.into_iter().map(|block| block.into_part(takes_images))).collect()
+    let blocks = blocks.into_iter().map(|block| block.into_part(takes_images));
+    let parts: Vec<Part> = structured.into_iter().chain(blocks).collect();
+    // Anthropic rejects an empty error, and in the APIs with no error flag it would read as a success.
+    if answer.status().is_error() && parts.iter().all(Part::is_blank) {
+        return vec![Part::Text("The tool failed, and gave no reason.".to_owned())];
+    }
+    parts
 }
 
 fn joined(parts: Vec<Part>) -> String {
@@ -71,5 +83,5 @@ pub(super) fn text_or_parts(answer: &Answer, block: impl Fn(Part) -> Value) -> V
     if parts.iter().all(|part| matches!(part, Part::Text(_))) {
         return joined(parts).into();
     }
-    parts.into_iter().filter(|part| !matches!(part, Part::Text(text) if text.is_empty())).map(block).collect()
+    parts.into_iter().filter(|part| !part.is_blank()).map(block).collect()
 }

@@ -19,7 +19,8 @@ const ANTHROPIC_BUDGET: [usize; 3] = [20, 24, 16];
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Narrowing {
-    /// By the provider's allowed-tools control, where it has one. The list stays the same, so the prompt cache survives.
+    /// By the provider's allowed-tools control, where it has one. The list stays the same, so the prompt cache
+    /// and signed thinking blocks survive. A call outside the offer is refused either way.
     #[default]
     Choice,
     /// By leaving them out of the list. For servers that copy an API without that control.
@@ -156,11 +157,10 @@ impl Exports {
             .filter(|(name, ..)| offered.contains(name))
             .map(|(_, tool, _)| &*tool.shown)
             .collect();
-        let may_choose = narrowing == Narrowing::Choice
-            && allowed.len() < listed.len()
-            && listed.len() <= self.format.max_tools();
-        let choice = wire.choice(&allowed).filter(|_| may_choose);
-        if choice.is_none() {
+        // Anthropic has no control that picks some tools, but signs thinking blocks over the list, which so may not change.
+        let keeps_list = narrowing == Narrowing::Choice && listed.len() <= self.format.max_tools();
+        let choice = wire.choice(&allowed).filter(|_| keeps_list && allowed.len() < listed.len());
+        if !keeps_list {
             listed.retain(|(name, ..)| offered.contains(name));
         }
         let mut fields = Object::new();

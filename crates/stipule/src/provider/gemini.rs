@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use stipule_json::{Object, Raw};
 
-use super::{Declaration, Output, ResponseError, Wire, WireCall, content, list, string};
+use super::{Declaration, Output, ResponseError, Stop, Wire, WireCall, content, list, string};
 use crate::Answer;
 
 pub(super) struct Gemini;
@@ -37,21 +37,31 @@ impl Wire for Gemini {
         };
         let candidate = candidates.first().and_then(Raw::as_object).unwrap_or_default();
         let reason = string(&candidate, "finishReason").or_else(|| string(&candidate, "finish_reason"));
-        let is_cut_off = reason.as_deref().is_some_and(|reason| reason != "STOP");
+        let stop = reason.as_deref().map_or(Stop::Complete, Stop::of);
         let message = candidate.object("content").unwrap_or_default();
         let items = list(&message, "parts").unwrap_or_default();
-        if items.is_empty() && is_cut_off {
+        if items.is_empty() && stop != Stop::Complete {
             return Some(Err(ResponseError::Empty(reason)));
         }
         let spoken = items.iter().filter_map(Raw::as_object).filter(|part| !part.is_true("thought"));
         let text = spoken.filter_map(|part| string(&part, "text")).collect();
-        Some(Ok(Output { message, items, is_cut_off, text }))
+        Some(Ok(Output { message, items, stop, text }))
     }
 
     fn call(&self, item: &Object) -> Option<WireCall> {
         let call = item.object(call_key(item))?;
         let arguments = call.get("args").cloned().unwrap_or(Raw::EMPTY_OBJECT).into_text();
-        Some(WireCall { id: string(&call, "id"), name: string(&call, "name").unwrap_or_default(), arguments })
+        Some(WireCall {
+            id: string(&call, "id"),
+            toolset: None,
+            name: string(&call, "name").unwrap_or_default(),
+            arguments,
+        })
+    }
+
+    fn is_unfinished(&self, item: &Object, _: Option<&Raw>) -> bool {
+        let call = item.object(call_key(item)).unwrap_or_default();
+        call.is_true("willContinue") || call.is_true("will_continue")
     }
 
     fn amend(&self, item: &mut Object, call: &WireCall) {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use stipule_json::{Object, Raw};
 
 use super::content::{self, Part};
-use super::{Declaration, Output, ResponseError, Wire, WireCall, list, quoted_arguments, string};
+use super::{Declaration, Output, ResponseError, Stop, Wire, WireCall, list, quoted_arguments, string};
 use crate::Answer;
 
 pub(super) struct Responses;
@@ -31,16 +31,26 @@ impl Wire for Responses {
             .filter(|item| item.str("type").as_deref() == Some("message"));
         let parts = messages.flat_map(|message| list(&message, "content").unwrap_or_default());
         let text = parts.filter_map(|part| string(&part.as_object()?, "text")).collect();
-        let is_cut_off = matches!(status.as_deref(), Some("incomplete" | "cancelled"));
-        Some(Ok(Output { message: Object::new(), items, is_cut_off, text }))
+        let details =
+            response.object("incomplete_details").filter(|_| status.as_deref() == Some("incomplete"));
+        let reason = details.and_then(|details| string(&details, "reason")).or(status);
+        let stop = reason.as_deref().map_or(Stop::Complete, Stop::of);
+        Some(Ok(Output { message: Object::new(), items, stop, text }))
     }
 
     fn call(&self, item: &Object) -> Option<WireCall> {
+        let name = string(item, "name").unwrap_or_default();
         (item.str("type")? == "function_call").then(|| WireCall {
             id: string(item, "call_id"),
-            name: string(item, "name").unwrap_or_default(),
+            // A deferred tool at the top level is called with its own name as its namespace.
+            toolset: string(item, "namespace").filter(|namespace| *namespace != name),
+            name,
             arguments: quoted_arguments(item),
         })
+    }
+
+    fn is_unfinished(&self, item: &Object, _: Option<&Raw>) -> bool {
+        matches!(item.str("status").as_deref(), Some("incomplete" | "in_progress"))
     }
 
     fn amend(&self, item: &mut Object, call: &WireCall) {

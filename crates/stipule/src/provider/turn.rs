@@ -3,8 +3,8 @@
 use foldhash::HashSet;
 use stipule_json::{Object, Raw, Text};
 
-use super::{Format, Output, WireCall};
-use crate::Answer;
+use super::{Format, Output, Stop, WireCall};
+use crate::{Answer, UnknownTool, Verdict};
 
 const MAX_ITEMS: usize = 1_000;
 
@@ -27,8 +27,10 @@ pub enum ResponseError {
 pub struct Turn {
     /// What to append to the conversation: the model's own message, then the results of its calls.
     pub messages: Vec<Raw>,
-    /// The calls, in order. With none, the model has finished.
+    /// The calls, in order.
     pub calls: Vec<TurnCall>,
+    /// Whether the model has finished. If not, append `messages` and ask it again: it made calls, or its turn was paused.
+    pub done: bool,
     /// What the model said.
     pub text: String,
 }
@@ -51,8 +53,8 @@ pub(crate) struct Proposed {
     call: WireCall,
     /// As the model wrote them, even if they are not JSON.
     pub arguments: Text,
-    /// Whether the model was stopped while it wrote them. What there is may still parse.
-    pub is_cut_off: bool,
+    /// Why it may not run whatever its arguments: those of an unfinished call may still parse.
+    pub refusal: Option<Verdict>,
 }
 
 impl Proposed {
@@ -83,9 +85,9 @@ impl Response {
         }
 
         let (mut calls, mut seen, mut ids) = (Vec::new(), HashSet::default(), HashSet::default());
-        let mut items_left = output.items.len();
+        let mut following = output.items.clone().into_iter().skip(1);
         output.items.retain_mut(|raw| {
-            items_left -= 1;
+            let next = following.next();
             let Some((written, mut item)) = raw.as_object().and_then(|item| Some((wire.call(&item)?, item)))
             else {
                 return true;
@@ -94,6 +96,9 @@ impl Response {
             if written.id.is_some() && !seen.insert(written.clone()) {
                 return false;
             }
+            let refusal = foreign(&written)
+                .or_else(|| output.stop.refusal(next.is_none()))
+                .or_else(|| wire.is_unfinished(&item, next.as_ref()).then(Verdict::cut_off));
             let mut call = written.clone();
             // Providers refuse a conversation in which two calls share an id, or arguments are not an object.
             if call.id.as_ref().map_or(format != Format::Gemini, |id| !ids.insert(id.clone())) {
@@ -106,11 +111,7 @@ impl Response {
                 wire.amend(&mut item, &call);
                 *raw = item.into();
             }
-            calls.push(Proposed {
-                call,
-                arguments: written.arguments,
-                is_cut_off: output.is_cut_off && items_left == 0,
-            });
+            calls.push(Proposed { call, arguments: written.arguments, refusal });
             true
         });
         Ok(Self { format, calls, output })
@@ -118,12 +119,20 @@ impl Response {
 
     /// `calls` has what came of each of its own, in order.
     pub fn conclude(self, calls: Vec<TurnCall>) -> Turn {
-        let (wire, Output { message, items, text, .. }) = (self.format.wire(), self.output);
+        let wire = self.format.wire();
+        let Output { message, items, text, stop } = self.output;
+        let done = calls.is_empty() && stop != Stop::Paused;
         let results = self
             .calls
             .iter()
             .zip(&calls)
             .map(|(proposed, done)| Raw::of(&wire.result(&proposed.call, &done.answer)));
-        Turn { messages: wire.messages(message, items, results.collect()), calls, text }
+        Turn { messages: wire.messages(message, items, results.collect()), calls, done, text }
     }
+}
+
+/// The refusal of a call to another toolset's tool, which may have the same name as one of ours.
+fn foreign(call: &WireCall) -> Option<Verdict> {
+    let name = format!("{}.{}", call.toolset.as_ref()?, call.name);
+    Some(UnknownTool { name, nearest: Vec::new() }.verdict())
 }

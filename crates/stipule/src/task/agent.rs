@@ -5,10 +5,10 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use stipule_json::{Object, Text};
 
-use crate::provider::{Exports, Proposed, Response};
+use crate::provider::{Exports, Proposed, Response, Stop};
 use crate::{
     Answer, Event, Export, Format, Narrowing, Permit, Request, ResponseError, Routing, Step, StoreError,
-    Task, Turn, TurnCall, Verdict,
+    Task, Turn, TurnCall, UnknownTool, Verdict,
 };
 
 impl Task {
@@ -61,7 +61,14 @@ impl Task {
     ) -> Answer {
         let exports = self.gate.exports(format);
         let (tool, arguments) = exports.restore(request.tool, request.arguments.clone());
-        exports.reword(self.call(&Request { tool, arguments, key: request.key }, run).await)
+        exports.reword(self.call_for_model(&Request { tool, arguments, key: request.key }, run).await)
+    }
+
+    /// The refusal of a call that a framework took out of a response, if the response did not end well.
+    ///
+    /// `stop_reason` is in any provider's words. `is_last` is whether the response ends with this call.
+    pub fn refuse_unfinished(&self, tool: &str, stop_reason: &str, is_last: bool) -> Option<Answer> {
+        Some(self.refuse_unsent(tool, Stop::of(stop_reason).refusal(is_last)?))
     }
 
     /// Takes every call in a provider's response to its answer. `response` is the JSON of the whole response.
@@ -96,16 +103,28 @@ impl Task {
         run: &impl Fn(Permit) -> F,
     ) -> TurnCall {
         let (tool, arguments) = exports.restore(call.name(), call.arguments.clone());
-        let answer = if call.is_cut_off {
-            self.refuse_cut_off(tool)
-        } else {
-            self.call(&Request::new(tool, arguments.clone()), run).await
+        let answer = match &call.refusal {
+            Some(verdict) => self.refuse_unsent(tool, verdict.clone()),
+            None => self.call_for_model(&Request::new(tool, arguments.clone()), run).await,
         };
         TurnCall { id: call.id(), tool: tool.to_owned(), arguments, answer: exports.reword(answer) }
     }
 
-    fn refuse_cut_off(&self, tool: &str) -> Answer {
-        let (tool, verdict) = (format!("{tool:.128}"), Verdict::cut_off());
+    /// A model that guesses the name of a tool that is only for an app's interface is told that there is none.
+    async fn call_for_model<F: Future<Output = Step>>(
+        &self,
+        request: &Request<'_>,
+        run: impl Fn(Permit) -> F,
+    ) -> Answer {
+        if self.gate.catalog().is_kept_from_model(request.tool) {
+            let unknown = UnknownTool { name: request.tool.to_owned(), nearest: Vec::new() };
+            return self.refuse_unsent(request.tool, unknown.verdict());
+        }
+        self.call(request, run).await
+    }
+
+    fn refuse_unsent(&self, tool: &str, verdict: Verdict) -> Answer {
+        let tool = format!("{tool:.128}");
         self.gate.note(vec![self.session.entry(Event::Refused, &tool).with_verdict(&verdict)]);
         Answer::saying(&tool, verdict)
     }

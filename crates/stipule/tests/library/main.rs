@@ -6,4 +6,5 @@ mod calendar;
 mod clocks;
 mod functions;
 mod offers;
+mod stops;
 mod turns;

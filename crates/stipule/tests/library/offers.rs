@@ -1,8 +1,9 @@
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use serde_json::{Value, json};
 use stipule::{
-    Contract, Definition, Format, Gate, Narrowing, Request, Routing, ServerTools, Stage, Status, Store,
+    Caller, Contract, Definition, Format, Gate, Narrowing, Outcome, Permit, Request, Routing, ServerTools,
+    Stage, Status, Store, ToolResult,
 };
 
 use crate::calendar::{Calendar, response, statuses, value};
@@ -39,8 +40,10 @@ async fn a_failed_read_takes_the_reminder_off_the_offer_and_a_stale_proposal_is_
         calendar.is_down.store(true, Relaxed);
         assert_eq!(statuses(&calendar.dispatch(&read).await), [Status::Unavailable]);
         let after = offer().await;
-        assert_eq!(callable(format, &after), ["calendar_get"]);
-        assert_eq!(after["tools"] == before["tools"], format != Format::Anthropic, "the cached prefix");
+        assert_eq!(after["tools"], before["tools"], "caches and signatures cover the list");
+        if format != Format::Anthropic {
+            assert_eq!(callable(format, &after), ["calendar_get"]);
+        }
         let listed = value(calendar.task.offer_as(format, Narrowing::List).await.unwrap());
         assert!(!listed.to_string().contains("remind"));
 
@@ -116,4 +119,31 @@ async fn names_that_collide_stay_apart_and_an_empty_offer_allows_nothing() {
     task.set_outcomes(&["read_only".to_owned()]).await.unwrap();
     assert_eq!(value(task.offer_as(Format::OpenAi, Narrowing::Choice).await.unwrap())["tool_choice"], "none");
     assert!(task.offer_as(Format::Gemini, Narrowing::List).await.unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn a_tool_for_an_apps_interface_is_kept_from_the_model() {
+    let tool = |name: &str, visibility: Value| json!({"name": name, "inputSchema": {}, "_meta": {"ui": {"visibility": visibility}}});
+    let tools =
+        [tool("press", json!(["app"])), tool("show", json!(["model", "app"])), tool("wanted", json!([]))];
+    let gate = gate_of(tools.into_iter(), "version: 1\ntools: {wanted: {effect: read, expose: true}}");
+    let task = gate.new_task();
+    assert_eq!(task.offered_names(Format::OpenAi).await.unwrap(), ["show", "wanted"]);
+    assert_eq!(task.export(Format::Anthropic).tools.len(), 2);
+
+    let runs = AtomicUsize::new(0);
+    let run = |permit: Permit| {
+        runs.fetch_add(1, Relaxed);
+        permit.finish(Outcome::Answered(ToolResult::default()))
+    };
+    let request = Request::new("press", "{}");
+    let guessed = response(Format::OpenAi, &[("1", "press", json!({}))], false).to_string();
+    assert_eq!(statuses(&task.dispatch(guessed, run).await.unwrap()), [Status::NotFound]);
+    assert_eq!(task.call_as(Format::OpenAi, &request, run).await.status(), Status::NotFound);
+    assert_eq!(runs.load(Relaxed), 0);
+
+    // The interface's own calls come from the application, or from an MCP host that was listed the tool.
+    task.call(&request, run).await;
+    assert_eq!(runs.load(Relaxed), 1);
+    assert_eq!(gate.catalog().listing(&Caller::default(), gate.now()).len(), 3);
 }

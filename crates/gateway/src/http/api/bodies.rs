@@ -114,8 +114,10 @@ pub enum Progress {
         /// What to append to the conversation: the model's own message, then the results of its calls.
         #[schemars(with = "Vec<Value>")]
         messages: Vec<Raw>,
-        /// The calls. With none, the model has finished.
+        /// The calls, in order.
         calls: Vec<Call>,
+        /// Whether the model has finished. If not, append the messages and ask it again.
+        done: bool,
         /// What the model said.
         text: String,
     },
