@@ -1,6 +1,7 @@
 //! The catalogue of rules, one to a file.
 
 mod absent_argument;
+mod catch_all_error;
 mod contradicted_effect;
 mod contradicted_schema;
 mod empty_only_map;
@@ -30,6 +31,7 @@ use super::Rule;
 /// Every rule: those for the contract, then for definitions, then for prompts.
 pub const RULES: &[Rule] = &[
     missing_effect::RULE,
+    catch_all_error::RULE,
     unobtainable_fact::RULE,
     prerequisite_cycle::RULE,
     unreachable_outcome::RULE,

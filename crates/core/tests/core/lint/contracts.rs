@@ -72,3 +72,24 @@ fn a_path_is_followed_from_a_fact_to_its_output_schema() {
     );
     assert_eq!(findings[0].line, Some(12));
 }
+
+#[test]
+fn an_error_rule_is_a_catch_all_if_it_reads_nothing_of_the_error_on_a_tool_that_runs_once() {
+    for (entry, when, status, expected) in [
+        ("effect: write", "is_error", "UNAVAILABLE", 1),
+        ("effect: irreversible", "true", "TOOL_ERROR", 1),
+        ("effect: write", "failed && caller.id != ''", "TOOL_ERROR", 1),
+        ("effect: write", "is_error", "OUTCOME_UNKNOWN", 0),
+        ("effect: write", "failed && text.contains('declined')", "TOOL_ERROR", 0),
+        ("effect: write", "result.code == 404", "NOT_FOUND", 0),
+        ("effect: write, repeat: safe", "is_error", "UNAVAILABLE", 0),
+        ("effect: read", "is_error", "UNAVAILABLE", 0),
+    ] {
+        let contract = format!(
+            "define: {{failed: is_error}}
+tools:
+  a: {{{entry}, result: {{errors: [{{when: \"{when}\", status: {status}}}]}}}}"
+        );
+        assert_eq!(messages("catch-all-error", TOOLS, &contract).len(), expected, "{contract}");
+    }
+}
