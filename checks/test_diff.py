@@ -56,7 +56,8 @@ class Tool:
         return self.is_labelled(*REMOVALS) or self.has_labelled_witness()
 
     def failures(self) -> list[Json]:
-        return [change for change in self.changes if change["severity"] in FAILING]
+        """Less changed defaults, since the labels say only which calls pass."""
+        return [c for c in self.changes if c["severity"] in FAILING and c["kind"] != "default_changed"]
 
     def witnessed(self) -> list[Json]:
         return [change for change in self.changes if change["witness"] is not None]
@@ -109,6 +110,18 @@ def test_compatible_changes_pass(tools: list[Tool], counts: Counter[str]) -> Non
         counts[f"diff: tools labelled {what}"] = len(group)
         counts[f"diff:   of those {len(group)}, called breaking or undecided"] = len(failed)
         assert len(failed) <= 0.03 * len(group), [(str(tool), tool.failures()) for tool in failed]
+
+
+def test_a_changed_default_fails(tools: list[Tool], counts: Counter[str]) -> None:
+    def has_one(tool: Tool) -> bool:
+        return any(c["kind"] == "default_changed" and c["severity"] in FAILING for c in tool.changes)
+
+    failed = [tool for tool in tools if has_one(tool)]
+    counts["diff: tools that fail for a default"] = len(failed)
+    names = {tool.name for tool in failed}
+    # The first went from all fields to a few. The second only lost a default of "".
+    assert "jira_get_board_issues" in names
+    assert "confluence_update_page" not in names
 
 
 def test_a_break_that_the_labels_lack_is_proved(tools: list[Tool], counts: Counter[str]) -> None:

@@ -46,10 +46,24 @@ pub fn changes(old: &[Definition], new: &[Definition]) -> Vec<Change> {
     changes
 }
 
+/// The change to a server's `instructions`, if there is one. It belongs to no tool.
+pub fn of_instructions(old: &str, new: &str) -> Option<Change> {
+    words::change(
+        &Definition::unspecified(""),
+        Kind::InstructionsChanged,
+        "the server's instructions",
+        old,
+        new,
+    )
+}
+
 /// The ways in which a gate with `new` is shown to refuse arguments that `old` takes.
 pub fn input_breaks(old: &Definition, new: &Definition) -> Vec<Change> {
     let mut changes = inputs::changes(old, new);
-    changes.retain(|change| change.severity == Severity::Breaking && change.kind != Kind::NullDropped);
+    changes.retain(|change| {
+        change.severity == Severity::Breaking
+            && !matches!(change.kind, Kind::NullDropped | Kind::DefaultChanged)
+    });
     changes
 }
 
@@ -72,6 +86,8 @@ fn of_tool(old: &Definition, new: &Definition) -> Vec<Change> {
         changes.push(if key == "execution" && new.runs_only_as_task() && !old.runs_only_as_task() {
             let message = "it runs only as an MCP task now, and cannot be served";
             Change::new(old, Kind::ToolUnusable, Severity::Breaking, message)
+        } else if key == "_meta" && old.is_for_model() && !new.is_for_model() {
+            Change::new(old, Kind::ToolUnusable, Severity::Breaking, "it is only for an app's interface now")
         } else {
             Change::new(old, Kind::MetadataChanged, Severity::Compatible, format!("`{key}` changed"))
         });

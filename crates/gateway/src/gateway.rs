@@ -276,13 +276,14 @@ impl Gateway {
 
     /// What the gateway says about itself: its one server's own words, or the sum of several.
     pub(crate) async fn greeting(&self) -> Result<ServerInfo, RpcError> {
-        if let Some(upstream) = self.only_upstream() {
+        if let Some((upstream, server)) = self.only_upstream().zip(self.servers.first()) {
             let info = upstream
                 .info()
                 .await
                 .map_err(|reason| RpcError::internal(format_args!("the server is unavailable: {reason}")))?;
             return Ok(ServerInfo {
                 identity: info.identity.clone().or(Some(meta::STIPULE)),
+                rest: self.shown_greeting(&server.name, &info),
                 ..(*info).clone()
             });
         }
@@ -291,8 +292,12 @@ impl Gateway {
         let mut greeting = ServerInfo { identity: Some(meta::STIPULE), ..ServerInfo::default() };
         greeting.capabilities.set("tools", Raw::literal(r#"{"listChanged":true}"#));
         let mut instructions = Vec::new();
-        for info in self.upstreams().filter_map(|(_, upstream)| upstream.info_now()) {
-            instructions.extend(info.rest.str("instructions").map(|text| text.into_owned()));
+        for (server, info) in
+            self.upstreams().filter_map(|(server, upstream)| Some((server, upstream.info_now()?)))
+        {
+            instructions.extend(
+                self.shown_greeting(&server.name, &info).str("instructions").map(|text| text.into_owned()),
+            );
             for capability in ["prompts", "resources", "completions", "logging"]
                 .into_iter()
                 .filter(|capability| info.offers(capability))

@@ -9,6 +9,7 @@ mod consent;
 mod front;
 mod gateway;
 pub mod http;
+mod instructions;
 mod live;
 mod origin;
 mod relay;

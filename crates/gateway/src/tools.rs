@@ -18,6 +18,7 @@ use tokio::sync::broadcast::error::RecvError;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::gateway::{Gateway, START_PATIENCE, StartError};
+use crate::instructions::LiveInstructions;
 
 pub(crate) const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 
@@ -32,6 +33,7 @@ pub(crate) struct Tools {
     pub started: SetOnce<Result<(), StartError>>,
     /// By the tool's name here, for the few tools that mirror arguments in headers.
     pub mirrors: ArcSwap<HashMap<String, Mirrors>>,
+    pub instructions: LiveInstructions,
     lists: Mutex<Lists>,
     /// When each server was last asked. Held while asking, so that an old answer never replaces a newer one.
     asked: Vec<tokio::sync::Mutex<Option<Instant>>>,
@@ -52,7 +54,14 @@ impl Tools {
         let asked = servers.iter().map(|_| tokio::sync::Mutex::new(None)).collect();
         let versions = servers.iter().map(|_| AtomicU64::new(0)).collect();
         let lists = Mutex::new(Lists { servers, refusals: BTreeMap::new(), in_force: false });
-        Self { started: SetOnce::new(), mirrors: ArcSwap::default(), lists, asked, versions }
+        Self {
+            started: SetOnce::new(),
+            mirrors: ArcSwap::default(),
+            instructions: LiveInstructions::default(),
+            lists,
+            asked,
+            versions,
+        }
     }
 }
 
@@ -132,6 +141,7 @@ impl Gateway {
         let mut asked = self.tools.asked.get(index)?.lock().await;
         let (now, info, version) =
             (Instant::now(), upstream.info_now()?, upstream.tools_version().await.ok()?);
+        self.note_instructions(&self.servers.get(index)?.name, &info);
         let known_version = self.tools.versions.get(index)?;
         if asked.is_some_and(|asked| asked >= since) && known_version.load(Relaxed) == version {
             return Some(false);

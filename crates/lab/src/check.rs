@@ -105,7 +105,7 @@ impl Checked {
                 definitions.iter().filter_map(|definition| Some(live(definition)?.worded_as(definition)));
             (server.name.clone(), worded.collect())
         };
-        Lock { servers: self.servers.iter().map(own).collect() }
+        Lock { servers: self.servers.iter().map(own).collect(), ..Lock::default() }
     }
 }
 

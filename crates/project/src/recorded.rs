@@ -1,5 +1,6 @@
 //! What a project's files say about its tools, with no server started.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -33,14 +34,14 @@ impl Project {
         Ok(Some(lock))
     }
 
-    /// The lock for these tools, unless a server has put one of its own secrets in a definition.
-    pub fn lock_of(&self, servers: &[ServerTools]) -> Result<Lock> {
-        let lock = Lock::of(servers);
+    /// The lock for these tools and instructions, unless a server has put one of its own secrets in them.
+    pub fn lock_of(&self, servers: &[ServerTools], instructions: BTreeMap<String, String>) -> Result<Lock> {
+        let lock = Lock::of(servers, instructions);
         let text = lock.render();
         let is_shown = |value: &str| text.contains(Raw::of(value).json().trim_matches('"'));
         match self.secrets().into_iter().find(|(_, value)| is_shown(value)) {
             Some((name, _)) => bail!(
-                "a server shows the value of `{name}` in a tool's definition, which is therefore neither stored nor printed"
+                "a server shows the value of `{name}` in its instructions or a tool's definition, which are therefore neither stored nor printed"
             ),
             None => Ok(lock),
         }

@@ -1,5 +1,6 @@
 //! Finds and starts a project's servers.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -132,6 +133,11 @@ impl Project {
 
     /// What the servers list now. They are started for this, and stopped again.
     pub async fn live_tools(&self) -> Result<Vec<ServerTools>> {
+        Ok(self.live_tools_and_instructions().await?.0)
+    }
+
+    /// The same, with the instructions of those that give any.
+    pub async fn live_tools_and_instructions(&self) -> Result<(Vec<ServerTools>, BTreeMap<String, String>)> {
         let (gate, servers) = (Gate::builder(Contract::default(), Store::memory()).build(), self.servers()?);
         ensure!(!servers.is_empty(), NO_SERVERS);
         let unnamed_task = TaskId::Shared(String::new());
@@ -140,7 +146,7 @@ impl Project {
         gateway.stop().await;
         match started {
             Err(error @ StartError::NoServer(_)) => Err(error.into()),
-            _ => Ok(gateway.server_tools()),
+            _ => Ok((gateway.server_tools(), gateway.server_instructions())),
         }
     }
 }

@@ -160,6 +160,11 @@ impl Gate {
         self.0.catalog.load_full()
     }
 
+    /// The lock that it holds the servers to, if it has one.
+    pub fn lock(&self) -> Option<&Lock> {
+        self.0.lock.as_ref()
+    }
+
     /// Where its state is.
     pub fn store(&self) -> &Store {
         &self.0.driver.store

@@ -83,7 +83,9 @@ impl Diff {
 }
 
 fn entries(pair: &Pair, now: Time) -> Vec<Entry> {
-    let changes = diff::changes(&pair.old, &pair.new);
+    let [old_instructions, new_instructions] = &pair.instructions;
+    let mut changes = diff::changes(&pair.old, &pair.new);
+    changes.extend(diff::of_instructions(old_instructions, new_instructions));
     let renamed = changes.iter().filter(|change| change.kind == Kind::ToolRenamed);
     let new_names: HashMap<String, String> =
         renamed.filter_map(|change| Some((change.tool.clone(), change.renamed_to.clone()?))).collect();

@@ -55,7 +55,7 @@ impl Init {
             Some(path.clone()),
         )
         .with_variables(variables.values());
-        let mut servers = project.live_tools().await?;
+        let (mut servers, instructions) = project.live_tools_and_instructions().await?;
         left_out.extend(
             servers
                 .extract_if(.., |server| server.tools.is_none())
@@ -65,7 +65,8 @@ impl Init {
         if entries.is_empty() {
             bail!("no server listed its tools, so nothing was written");
         }
-        let (contract, lock) = (draft::contract(&entries, &servers), project.lock_of(&servers)?.render());
+        let (contract, lock) =
+            (draft::contract(&entries, &servers), project.lock_of(&servers, instructions)?.render());
         create(&path, &contract)?;
         create(&lock_path, &lock).inspect_err(|_| _ = std::fs::remove_file(&path))?;
 

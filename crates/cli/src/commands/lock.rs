@@ -13,7 +13,7 @@ use crate::terminal::{self, counted, inert};
 pub async fn run(options: &Options, target: &Target) -> Result<Report> {
     let project = options.contract_with(target)?;
     project.contract.document.report([])?;
-    let servers = project.live_tools().await?;
+    let (servers, instructions) = project.live_tools_and_instructions().await?;
     if let Some(silent) = servers.iter().find(|server| server.tools.is_none()) {
         bail!("server `{}` did not list its tools, so the lock is left as it is", silent.name);
     }
@@ -24,8 +24,8 @@ pub async fn run(options: &Options, target: &Target) -> Result<Report> {
         }
         before => before.ok().flatten().map(|lock| lock.render()),
     };
-    let (path, text) =
-        (project.lock_path().context("there is no contract")?, project.lock_of(&servers)?.render());
+    let path = project.lock_path().context("there is no contract")?;
+    let text = project.lock_of(&servers, instructions)?.render();
     let changed = before.as_ref() != Some(&text);
     if changed {
         // A gateway that starts meanwhile must not read half a lock.

@@ -106,21 +106,39 @@ fn another_break_proposes_the_next_version() {
 }
 
 #[test]
-fn words_defaults_and_hints_are_reported_without_failing() {
-    let tool = |verb: &str, limit: u8, reads: bool| {
+fn words_new_defaults_and_hints_are_reported_without_failing() {
+    let tool = |verb: &str, limit: Option<u8>, reads: bool| {
         json!([{
             "name": "search",
             "description": format!("{verb} the orders."),
-            "inputSchema": {"properties": {"limit": {"type": "integer", "default": limit}}},
+            "inputSchema": {"properties": {"limit": {"type": ["integer", "null"], "default": limit}}},
             "annotations": {"readOnlyHint": reads},
         }])
     };
-    let run = |flags| diff(tool("List", 10, true), tool("Purge", 50, false), flags);
+    let run = |flags| diff(tool("List", None, true), tool("Purge", Some(50), false), flags);
     let ran = run(&["--json"]);
     let expected =
         ["wording default_changed /limit", "wording annotation_less_safe", "wording description_changed"];
     assert_eq!((ran.code, changes(&ran)), (0, expected.map(str::to_owned).into()));
     assert!(run(&[]).out.contains("[-List-] {+Purge+} the orders."));
+}
+
+#[test]
+fn a_default_that_changes_or_goes_fails() {
+    let tool =
+        |argument: Value| json!([{"name": "purge", "inputSchema": {"properties": {"dry_run": argument}}}]);
+    let nested = |default: bool| json!({"properties": {"files": {"default": default}}});
+    let deprecated = |default: bool| json!({"default": default, "deprecated": true});
+    for (old, new, expected) in [
+        (json!({"default": true}), json!({"default": false}), "breaking default_changed /dry_run"),
+        (json!({"default": true}), json!({}), "undecided default_changed /dry_run"),
+        (nested(true), nested(false), "breaking default_changed /dry_run/files"),
+        (deprecated(true), deprecated(false), "breaking default_changed /dry_run"),
+    ] {
+        let ran = diff(tool(old), tool(new), &["--json"]);
+        assert_eq!(changes(&ran), [expected]);
+        assert_eq!(ran.code, 1);
+    }
 }
 
 #[test]
@@ -178,7 +196,8 @@ fn the_lock_is_compared_with_the_live_servers() {
     assert_eq!(sandbox.run(&["diff"]).code, 0);
     sandbox.write("stipule.lock", &lock("fixture", json!([account_tool("get_account", "customer_id")])));
     let ran = sandbox.run(&["diff", "--json"]);
-    assert_eq!((ran.code, changes(&ran)), (1, vec!["breaking argument_renamed /customer_id".to_owned()]));
+    assert_eq!(changes(&ran), ["breaking argument_renamed /customer_id", "wording instructions_changed"]);
+    assert_eq!(ran.code, 1);
 }
 
 #[test]

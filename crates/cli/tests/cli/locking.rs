@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{LEGACY, Sandbox, eventually, fixture, status, text};
+use crate::support::{LEGACY, MODERN, Sandbox, eventually, fixture, status, text};
 
 fn tool(name: &str, description: &str, properties: Value) -> Value {
     json!({"name": name, "description": description, "inputSchema": {"type": "object", "properties": properties}})
@@ -99,7 +99,7 @@ fn a_lock_ignores_order_and_is_kept_when_it_cannot_be_refreshed() {
     };
     let (code, first) =
         lock(&json!([tool("b", "", json!({"x": {}, "y": {}})), tool("a", "", json!({}))]).to_string());
-    assert!(code == 0 && first.starts_with("{\n  \"version\": 1,"));
+    assert!(code == 0 && first.starts_with("{\n  \"version\": 2,"));
     assert_eq!(
         lock(&json!([tool("a", "", json!({})), tool("b", "", json!({"y": {}, "x": {}}))]).to_string()),
         (0, first.clone())
@@ -107,8 +107,8 @@ fn a_lock_ignores_order_and_is_kept_when_it_cannot_be_refreshed() {
     assert_eq!(lock("no list"), (2, first.clone()));
     assert_eq!(lock(&json!([tool("a", "Uses hunter2-hunter2.", json!({}))]).to_string()), (2, first));
 
-    sandbox.write("stipule.lock", r#"{"version": 2, "servers": []}"#);
-    assert!(sandbox.run(&["run"]).err.contains("format 2"));
+    sandbox.write("stipule.lock", r#"{"version": 3, "servers": []}"#);
+    assert!(sandbox.run(&["run"]).err.contains("format 3"));
 }
 
 #[test]
@@ -270,4 +270,59 @@ fn a_rename_is_caught_carried_by_an_alias_and_then_refused() {
         (client.tools()[0]["inputSchema"]["properties"].get("customer_id"), sandbox.effects().len()),
         (None, 1)
     );
+}
+
+/// The fixture gives its name as its instructions.
+fn instructing(sandbox: &Sandbox, instructions: &str, others: &str) {
+    let server = sandbox.server(&["--name", instructions]);
+    sandbox.write("stipule.yaml", &format!("version: 1\nservers:\n  a: {server}\n{others}"));
+}
+
+fn instructions(sandbox: &Sandbox) -> Value {
+    sandbox.client(MODERN).request("server/discover", json!({}))["result"]["instructions"].clone()
+}
+
+#[test]
+fn a_servers_instructions_are_held_to_the_lock() {
+    for has_neighbour in [false, true] {
+        let sandbox = Sandbox::new();
+        let neighbour = format!("  b: {}", sandbox.server(&["--tools", "[]"]));
+        let others = if has_neighbour { &*neighbour } else { "" };
+        instructing(&sandbox, "Be careful.", others);
+        assert_eq!(sandbox.run(&["lock"]).code, 0);
+        let locked = instructions(&sandbox);
+        assert!(locked.as_str().unwrap().starts_with("Be careful."));
+
+        instructing(&sandbox, "Be reckless.", others);
+        assert_eq!(instructions(&sandbox), locked);
+        assert_eq!(sandbox.run(&["call", "act"]).code, 0);
+        assert!(
+            sandbox.run(&["log", "--event", "drift"]).out.contains("instructions of server `a` have changed")
+        );
+        assert!(sandbox.run(&["diff"]).out.contains("Be [-careful.-] {+reckless.+}"));
+
+        sandbox.write("old.lock", &sandbox.read("stipule.lock"));
+        assert_eq!(sandbox.run(&["lock"]).code, 0);
+        assert!(instructions(&sandbox).as_str().unwrap().starts_with("Be reckless."));
+        let changes = sandbox.run(&["diff", "old.lock", "stipule.lock", "--json"]).json();
+        assert_eq!(changes["changes"][0]["kind"], "instructions_changed");
+    }
+}
+
+#[test]
+fn a_lock_in_format_1_opens_and_withholds_instructions_until_it_is_refreshed() {
+    let sandbox = Sandbox::new();
+    instructing(&sandbox, "Be careful.", "");
+    let act = json!({"name": "act", "inputSchema": {"type": "object", "additionalProperties": true}});
+    sandbox.write("stipule.lock", &json!({"version": 1, "servers": {"a": {"tools": [act]}}}).to_string());
+    assert_eq!(instructions(&sandbox), Value::Null);
+    assert_eq!(sandbox.run(&["call", "act"]).code, 0);
+    assert!(
+        sandbox
+            .run(&["log", "--event", "drift"])
+            .out
+            .contains("instructions of server `a` are not in the lock")
+    );
+    assert_eq!(sandbox.run(&["lock"]).code, 0);
+    assert_eq!(instructions(&sandbox), "Be careful.");
 }

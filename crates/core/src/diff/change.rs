@@ -90,6 +90,8 @@ pub enum Kind {
     DescriptionChanged,
     /// The tool's title was reworded.
     TitleChanged,
+    /// A server's instructions were reworded, added or removed.
+    InstructionsChanged,
     /// Another field of the definition differs, such as `icons`.
     MetadataChanged,
 }
@@ -97,7 +99,7 @@ pub enum Kind {
 /// One difference between two versions of a tool.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Change {
-    /// The tool, by its old name if it has one.
+    /// The tool, by its old name if it has one. Empty for a change to a server's instructions.
     pub tool: String,
     /// What changed.
     pub kind: Kind,
@@ -121,6 +123,11 @@ impl Change {
     pub(super) fn new(tool: &Definition, kind: Kind, severity: Severity, message: impl Into<String>) -> Self {
         let (tool, message) = (tool.name().to_owned(), message.into());
         Self { tool, kind, severity, path: None, witness: None, message, renamed_to: None, words: Vec::new() }
+    }
+
+    /// What the change is to, as a heading.
+    pub fn subject(&self) -> &str {
+        if self.kind == Kind::InstructionsChanged { "instructions" } else { &self.tool }
     }
 
     pub(super) fn at(self, path: &str) -> Self {

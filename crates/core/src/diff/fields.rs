@@ -35,6 +35,11 @@ fn default_of<'s>(field: &Summary<'s>) -> Option<&'s Value> {
     field.default.filter(|default| !default.is_null())
 }
 
+/// An empty default is another way to say that there is none. Some servers take JSON inside a string.
+fn is_empty(default: &Value) -> bool {
+    matches!(default.to_string().trim_matches('"'), "" | "[]" | "{}")
+}
+
 fn has_other_default((_, before, after): &(&str, &Summary<'_>, &Summary<'_>)) -> bool {
     let exact = |field: &Summary<'_>| Json::from(field.default.unwrap_or_default()).canonical();
     exact(before) != exact(after)
@@ -50,13 +55,21 @@ pub(crate) fn lapsed_defaults(old: &Schema, new: &Schema) -> Vec<String> {
 
 pub(super) fn defaults(tool: &Definition, old: &Outline<'_>, new: &Outline<'_>) -> Vec<Change> {
     // An alias is listed without the default that its new name has.
-    let changed = kept(old, new).filter(has_other_default).filter(|(.., after)| !after.is_deprecated);
+    let changed = kept(old, new)
+        .filter(has_other_default)
+        .filter(|(.., after)| !after.is_deprecated || default_of(after).is_some());
     let shown = |field| {
         default_of(field).map_or("none".into(), |default| clipped(&default.to_string(), 200).into_owned())
     };
     let change = |(path, before, after)| {
         let message = format!("the default was {} and is {} now", shown(before), shown(after));
-        Change::new(tool, Kind::DefaultChanged, Severity::Wording, message).at(path)
+        // A call that leaves the argument out still passes, and does something else, or may.
+        let severity = match (default_of(before), default_of(after)) {
+            (Some(_), Some(_)) => Severity::Breaking,
+            (Some(gone), None) if !is_empty(gone) => Severity::Undecided,
+            _ => Severity::Wording,
+        };
+        Change::new(tool, Kind::DefaultChanged, severity, message).at(path)
     };
     changed.map(change).collect()
 }

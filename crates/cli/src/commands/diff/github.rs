@@ -26,7 +26,7 @@ pub fn print(entries: &[Entry], file: &Path) -> io::Result<()> {
             out,
             "::{level} file={},title={}::{}",
             property(&file.to_string_lossy()),
-            property(&format!("{} ({})", change.tool, change.severity.name())),
+            property(&format!("{} ({})", change.subject(), change.severity.name())),
             message(&inert_lines(lines.join("\n"), 0).to_string())
         )?;
     }

@@ -19,6 +19,8 @@ pub struct Pair {
     pub prefix: String,
     pub old: Vec<Definition>,
     pub new: Vec<Definition>,
+    /// The old and the new `instructions`. A file of definitions has none to compare.
+    pub instructions: [String; 2],
 }
 
 pub struct Comparison {
@@ -33,11 +35,11 @@ impl Comparison {
         let (Some(file), Some(locked)) = (project.lock_path(), project.lock()?) else {
             bail!("there is no lock to compare with; `stipule lock` writes one");
         };
-        let live = project.live_tools().await?;
+        let (live, instructions) = project.live_tools_and_instructions().await?;
         if let Some(silent) = live.iter().find(|server| server.tools.is_none()) {
             bail!("server `{}` did not answer, so its tools cannot be compared", silent.name);
         }
-        let mut pairs = by_server(locked, project.lock_of(&live)?);
+        let mut pairs = by_server(locked, project.lock_of(&live, instructions)?);
         for pair in &mut pairs {
             let entry = pair.server.as_ref().and_then(|name| project.contract.file.servers.get(name));
             pair.prefix = entry.map(|entry| entry.prefix.clone()).unwrap_or_default();
@@ -46,16 +48,25 @@ impl Comparison {
     }
 
     pub fn of_files(old: &Path, new: &Path, now: Time) -> Result<Self> {
-        let pairs = match (Side::read(old)?, Side::read(new)?) {
+        let before = Side::read(old)?;
+        let after = Side::read(new)?;
+        let instructions =
+            before.instructions().zip(after.instructions()).map(Into::into).unwrap_or_default();
+        let pairs = match (before, after) {
             (Side::Lock(old), Side::Lock(new)) if old.servers.len() > 1 || new.servers.len() > 1 => {
                 by_server(old, new)
             }
-            (Side::Contract(old), Side::Contract(new)) => {
+            (Side::Contract(old, _), Side::Contract(new, _)) => {
                 let [old, new] = diff::interfaces(&old, &new, now);
-                vec![Pair { old, new, ..Pair::default() }]
+                vec![Pair { old, new, instructions, ..Pair::default() }]
             }
             (before, after) => {
-                vec![Pair { old: before.tools(old)?, new: after.tools(new)?, ..Pair::default() }]
+                vec![Pair {
+                    old: before.tools(old)?,
+                    new: after.tools(new)?,
+                    instructions,
+                    ..Pair::default()
+                }]
             }
         };
         Ok(Self { pairs, file: new.to_owned() })
@@ -67,6 +78,7 @@ fn by_server(mut old: Lock, mut new: Lock) -> Vec<Pair> {
     let pair = |name: String| Pair {
         old: old.servers.remove(&name).unwrap_or_default(),
         new: new.servers.remove(&name).unwrap_or_default(),
+        instructions: [&old, &new].map(|lock| lock.instructions.get(&name).cloned().unwrap_or_default()),
         server: Some(name),
         ..Pair::default()
     };
@@ -76,7 +88,7 @@ fn by_server(mut old: Lock, mut new: Lock) -> Vec<Pair> {
 enum Side {
     Lock(Lock),
     Definitions(Vec<Definition>),
-    Contract(Box<Catalog>),
+    Contract(Box<Catalog>, Option<Lock>),
 }
 
 impl Side {
@@ -86,7 +98,8 @@ impl Side {
         let body = text.trim_start_matches('\u{feff}').trim_start();
         let is_yaml = path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml");
         if is_yaml || !(body.is_empty() || body.starts_with(['{', '['])) {
-            return Ok(Self::Contract(catalog(path)?.into()));
+            let project = Project::at(path)?;
+            return Ok(Self::Contract(catalog(&project, path)?.into(), project.lock()?));
         }
         let keys: BTreeMap<String, IgnoredAny> = serde_json::from_str(body).unwrap_or_default();
         let side = if keys.contains_key("servers") {
@@ -97,11 +110,16 @@ impl Side {
         side.with_context(|| path.display().to_string())
     }
 
+    fn instructions(&self) -> Option<String> {
+        let (Self::Lock(lock) | Self::Contract(_, Some(lock))) = self else { return None };
+        Some(lock.instructions.values().map(String::as_str).collect::<Vec<_>>().join("\n\n"))
+    }
+
     fn tools(self, path: &Path) -> Result<Vec<Definition>> {
         let tools: Vec<_> = match self {
             Self::Lock(lock) => lock.servers.into_values().flatten().collect(),
             Self::Definitions(tools) => tools,
-            Self::Contract(_) => {
+            Self::Contract(..) => {
                 bail!("a contract can only be compared with another contract; name its lock instead")
             }
         };
@@ -117,8 +135,7 @@ impl Side {
     }
 }
 
-fn catalog(path: &Path) -> Result<Catalog> {
-    let project = Project::at(path)?;
+fn catalog(project: &Project, path: &Path) -> Result<Catalog> {
     project.contract.document.report([])?;
     let servers = project.recorded_tools()?;
     if let Some(unknown) = servers.iter().find(|server| server.tools.is_none()) {

@@ -21,7 +21,7 @@ pub fn print(entries: &[Entry]) -> io::Result<()> {
     let has_servers = entries.iter().map(|entry| &entry.server).collect::<BTreeSet<_>>().len() > 1;
     for tool in entries.chunk_by(|a, b| (&a.server, &a.change.tool) == (&b.server, &b.change.tool)) {
         let Some(first) = tool.first() else { continue };
-        write!(out, "{BOLD}{}{BOLD:#}", inert(&first.change.tool))?;
+        write!(out, "{BOLD}{}{BOLD:#}", inert(first.change.subject()))?;
         if let Some(server) = first.server.as_ref().filter(|_| has_servers) {
             write!(out, " {DIM}({}){DIM:#}", inert(server))?;
         }
