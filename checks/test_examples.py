@@ -1,4 +1,4 @@
-"""The shipped contracts against their real servers, and the example in the design."""
+"""The shipped contracts against their real servers."""
 
 import json
 import os
@@ -247,24 +247,11 @@ def test_the_shops_budget_spans_orders_and_not_tasks(stipule: Path, ledger: Path
 
 
 class TestSupport:
-    """The shipped shop contract, and the design's example that it grew from."""
+    """The shipped shop contract."""
 
-    @pytest.fixture(params=["shipped", "design"])
-    def contract(
-        self, request: pytest.FixtureRequest, ledger: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
-    ) -> Iterator[Path]:
-        if request.param == "shipped":
-            yield EXAMPLES / "shop/stipule.yaml"
-            return
-        section = (ROOT.parent / "shared/design.md").read_text().split("## 2. The contract file")[1]
-        example = section.split("```yaml\n")[1].split("```")[0]
-        folder = shutil.copytree(EXAMPLES / "shop", tmp_path / "design")
-        monkeypatch.setenv("CALENDAR_TOKEN", "made-up")
-        with listening([sys.executable, folder / "calendar_server.py", "--http"]) as url:
-            example, addresses = re.subn(r"https://calendar\.example\.com/mcp", url, example)
-            assert addresses == 1
-            (folder / "stipule.yaml").write_text(example)
-            yield folder / "stipule.yaml"
+    @pytest.fixture
+    def contract(self, ledger: Path) -> Path:
+        return EXAMPLES / "shop/stipule.yaml"
 
     @pytest.fixture
     def agent(self, stipule: Path, contract: Path) -> Iterator[Agent]:

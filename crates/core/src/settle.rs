@@ -240,7 +240,7 @@ impl Call {
                 format!("{tool} was sent and may or may not have happened (receipt {receipt}): {reason}");
             self.verdict(ticket, Status::OutcomeUnknown)
                 .with_problems([Problem::new(problem)])
-                .to_be_resolved(receipt)
+                .awaiting_resolution(receipt)
         } else {
             let problem = format!("{tool} was sent and may or may not have happened: {reason}");
             self.verdict(ticket, Status::OutcomeUnknown).with_problems([Problem::new(problem)])

@@ -49,7 +49,7 @@ pub(crate) fn retain(graph: &Graph, heads: &Heads, value: &mut Json<'_>, path: &
         }
         Json::Object(members) => members.retain_mut(|(name, member)| {
             let path = pointer::child(path, &name);
-            let mut declarations = position.properties().into_iter().filter(|(known, _)| known == name);
+            let mut declarations = position.properties().filter(|(known, _)| known == name);
             let default = declarations.find_map(|(_, id)| graph.default_of(id));
             let stays = default.is_none_or(|default| keep(&path, member, default));
             if stays {

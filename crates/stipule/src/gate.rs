@@ -171,9 +171,9 @@ impl Gate {
         self.0.catalog.load_full()
     }
 
-    /// Whether it holds the servers to a lock.
-    pub fn has_lock(&self) -> bool {
-        self.0.lock.is_some()
+    /// The lock that it holds the servers to, if it has one.
+    pub fn lock(&self) -> Option<&Lock> {
+        self.0.lock.as_ref()
     }
 
     /// Where its state is.

@@ -73,7 +73,8 @@ fn no_schedule_breaks_a_guarantee() {
     let schedules = setting("STIPULE_SCHEDULES", 600);
     let events = check(schedules, |_| Store::memory());
     println!("{schedules} schedules: {events:?}");
-    let statuses = ["ALREADY_DONE", "OUTCOME_UNKNOWN", "APPROVAL_REQUIRED", "FAILED_PRECONDITION", "UNAVAILABLE"];
+    let statuses =
+        ["ALREADY_DONE", "OUTCOME_UNKNOWN", "APPROVAL_REQUIRED", "FAILED_PRECONDITION", "UNAVAILABLE"];
     let effects = ["send", "pay", "book", "refund", "wire", "spend", "set_total"];
     let others = ["replayed", "repeated", "resolved", "probed", "deduplicated", "conflict", "new task"];
     for event in [&statuses[..], &effects, &others].concat() {

@@ -84,7 +84,7 @@ impl Call {
         let when = write.began.ago(txn.now);
         let reason =
             format!("{which} was sent {when} and may or may not have happened (receipt {}).", write.receipt);
-        Verdict::refusal(Status::OutcomeUnknown, reason).to_be_resolved(write.receipt.clone())
+        Verdict::refusal(Status::OutcomeUnknown, reason).awaiting_resolution(write.receipt.clone())
     }
 
     fn inquiry(&self, txn: &Txn<'_>, write: OpenWrite) -> Option<Inquiry> {
@@ -105,7 +105,8 @@ impl Call {
         // Under `access` each caller may have a process of its own, which knows nothing of another's write.
         let file = &self.catalog.contract().file;
         let server = file.servers.get(&self.catalog.origin(self.catalog.plan(&probe.tool)?).name);
-        let is_private = file.access.is_some() && server.is_some_and(|server| server.command.is_some() && !server.shared);
+        let is_private =
+            file.access.is_some() && server.is_some_and(|server| server.command.is_some() && !server.shared);
         if is_private && write.caller != self.session.caller.id {
             return None;
         }

@@ -62,7 +62,12 @@ pub(crate) struct Lease {
 
 impl Lease {
     pub fn new(txn: &Txn<'_>) -> Self {
-        Self { until: txn.now + LEASE, heard: vec![txn.host.uptime()], challenged: Vec::new(), is_given_up: false }
+        Self {
+            until: txn.now + LEASE,
+            heard: vec![txn.host.uptime()],
+            challenged: Vec::new(),
+            is_given_up: false,
+        }
     }
 
     pub fn given_up(txn: &Txn<'_>) -> Self {
@@ -93,7 +98,8 @@ impl OpenWrite {
         if self.lease.is_given_up {
             return silence >= duration;
         }
-        silence >= LEASE.saturating_add(duration) && time_since(txn, &self.lease.challenged) >= Some(GRACE)
+        silence >= LEASE.saturating_add(duration)
+            && time_since(txn, &self.lease.challenged) >= Some(GRACE)
             && !txn.host.is_running(&self.receipt)
     }
 

@@ -30,7 +30,9 @@ impl OpenWrite {
     /// A person looks at the server first, and so need not wait while the write is timed and challenged.
     fn seems_unknown(&self, txn: &Txn<'_>) -> bool {
         match self.lease.silence(txn) {
-            Some(silence) => self.lease.is_given_up || (silence >= LEASE && !txn.host.is_running(&self.receipt)),
+            Some(silence) => {
+                self.lease.is_given_up || (silence >= LEASE && !txn.host.is_running(&self.receipt))
+            }
             None => self.is_unknown(txn.now),
         }
     }

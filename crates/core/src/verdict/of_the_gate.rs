@@ -35,7 +35,7 @@ impl Verdict {
     }
 
     /// Names an unknown write, and the command by which a person settles it.
-    pub(crate) fn to_be_resolved(self, receipt: Receipt) -> Self {
+    pub(crate) fn awaiting_resolution(self, receipt: Receipt) -> Self {
         let advice = format!(
             "Do not assume either way. Tell the user, who can find out and then run \
              `stipule resolve {receipt} done`, or the same with `not-done`."

@@ -85,7 +85,15 @@ impl World {
     /// One agent's part in a schedule. Gives the job that must be done by the end, if it has one.
     pub(super) async fn work(self: Arc<Self>, scenario: Scenario, agent: usize) -> Option<Job> {
         let caller = if agent == 2 { "bob" } else { "alice" };
-        let mut job = Job { number: agent, tool: "", caller, task: caller.to_owned(), order: 0, repeat_of: None, repeats: 0 };
+        let mut job = Job {
+            number: agent,
+            tool: "",
+            caller,
+            task: caller.to_owned(),
+            order: 0,
+            repeat_of: None,
+            repeats: 0,
+        };
         match scenario {
             Scenario::Retries(tool) => {
                 // Under a contract's key, two callers can want the very same thing.
@@ -114,7 +122,8 @@ impl World {
             }
             let attempt = self.attempt(&job).await;
             let verdict = attempt.answer.as_ref().and_then(|answer| answer.verdict.as_ref());
-            let offers_repeat = attempt.answer.as_ref().is_some_and(|answer| answer.result.text().contains("repeat_of: "));
+            let offers_repeat =
+                attempt.answer.as_ref().is_some_and(|answer| answer.result.text().contains("repeat_of: "));
             if offers_repeat && fastrand::u8(..4) == 0 {
                 job.repeat_of = verdict.and_then(|verdict| verdict.receipt.clone());
                 job.repeats += 1;
@@ -149,9 +158,15 @@ impl World {
         let gateway = self.any_gateway();
         let (tool, arguments) = job.spelt_for(gateway.deployment.release);
         let key = format!("key-{}", job.number);
-        let has_key = matches!(job.tool, "send" | "pay" | "book") && job.repeats == 0 && fastrand::u8(..4) == 0;
+        let has_key =
+            matches!(job.tool, "send" | "pay" | "book") && job.repeats == 0 && fastrand::u8(..4) == 0;
         let request = Request { key: has_key.then_some(&*key), ..Request::new(tool, arguments.to_string()) };
-        self.trace(|| format!("{} calls {tool} {arguments} {:?} on {:?}", job.task, request.key, gateway.deployment.release));
+        self.trace(|| {
+            format!(
+                "{} calls {tool} {arguments} {:?} on {:?}",
+                job.task, request.key, gateway.deployment.release
+            )
+        });
 
         let (began, is_at_server) = (Instant::now(), Arc::new(AtomicBool::new(false)));
         let knowledge = self.state().knowledge.get(&job.task).copied().unwrap_or_default();
@@ -166,7 +181,8 @@ impl World {
                 repeats: job.repeats,
                 knowledge,
             };
-            let (sending, is_at_server) = (Arc::clone(self).send(Arc::clone(&gateway.life), delivery), Arc::clone(&is_at_server));
+            let (sending, is_at_server) =
+                (Arc::clone(self).send(Arc::clone(&gateway.life), delivery), Arc::clone(&is_at_server));
             is_at_server.store(!permit.is_inquiry(), Relaxed);
             async move {
                 let outcome = sending.await;
@@ -185,7 +201,8 @@ impl World {
         self.trace(|| format!("{} hears of {tool} {arguments}: {}", job.task, answer.result.shown()));
         self.learn(job, &answer, began);
         self.check(job, &gateway, has_key, &answer);
-        let spans_tasks = matches!(answer.status(), Status::OutcomeUnknown | Status::ToolError) && answer.stage() == Stage::Result;
+        let spans_tasks = matches!(answer.status(), Status::OutcomeUnknown | Status::ToolError)
+            && answer.stage() == Stage::Result;
         Attempt { answer: Some(answer), spans_tasks }
     }
 
@@ -219,14 +236,21 @@ impl World {
         let is_done_there = |effect: &Effect| {
             // A key names the call, whatever its defaults were. A contract's holds on any server too.
             let is_alike = effect.is_in(release.mode()) || has_program_key;
-            effect.job == job.number && (job.has_key(release) || (effect.server == gateway.deployment.server && is_alike))
+            effect.job == job.number
+                && (job.has_key(release) || (effect.server == gateway.deployment.server && is_alike))
         };
         let violation = match verdict.status {
-            _ if text.contains("secret of") && !text.contains(&format!("secret of {}", job.caller)) => "was shown another's result",
-            Status::Ok | Status::AlreadyDone if is_about_job && !self.state().servers.ledger.iter().any(is_done_there) => {
+            _ if text.contains("secret of") && !text.contains(&format!("secret of {}", job.caller)) => {
+                "was shown another's result"
+            }
+            Status::Ok | Status::AlreadyDone
+                if is_about_job && !self.state().servers.ledger.iter().any(is_done_there) =>
+            {
                 "was told of a write that never happened there"
             }
-            Status::OutcomeUnknown if verdict.is_refusal() && !receipt.is_empty() && self.is_surely_running(receipt) => {
+            Status::OutcomeUnknown
+                if verdict.is_refusal() && !receipt.is_empty() && self.is_surely_running(receipt) =>
+            {
                 "was told that a write is unknown while it is still running"
             }
             _ => return,

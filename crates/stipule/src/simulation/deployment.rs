@@ -89,8 +89,11 @@ impl Release {
             Self::Keyed => "key: args.id",
             _ => "repeat: once",
         };
-        let pay_rules =
-            if self == Self::NewArgument { "repeat: once" } else { "reconcile: resend, args: {token: {bind: call.key}}" };
+        let pay_rules = if self == Self::NewArgument {
+            "repeat: once"
+        } else {
+            "reconcile: resend, args: {token: {bind: call.key}}"
+        };
         let text = CONTRACT.replace("SEND_RULES", send_rules).replace("PAY_RULES", pay_rules);
         Contract::parse("", &text.replace("SEND", self.send().0))
     }
@@ -135,11 +138,21 @@ pub(super) struct Deployments(Arc<[Deployment]>);
 impl Deployments {
     pub fn compile() -> Self {
         let deploy = |release: Release, server: usize| {
-            let (catalog, mistakes) = Catalog::compile(release.contract().into(), &[ServerTools::new("shop", release.tools())]);
+            let (catalog, mistakes) =
+                Catalog::compile(release.contract().into(), &[ServerTools::new("shop", release.tools())]);
             mistakes.unwrap();
-            Deployment { release, server, catalog: catalog.with_entries(|_| Some(["east", "west"][server])).into() }
+            Deployment {
+                release,
+                server,
+                catalog: catalog.with_entries(|_| Some(["east", "west"][server])).into(),
+            }
         };
-        Self([0, 1].into_iter().flat_map(|server| Release::ALL.map(|release| deploy(release, server))).collect())
+        Self(
+            [0, 1]
+                .into_iter()
+                .flat_map(|server| Release::ALL.map(|release| deploy(release, server)))
+                .collect(),
+        )
     }
 
     pub fn first(&self) -> Deployment {

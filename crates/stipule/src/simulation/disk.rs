@@ -80,7 +80,12 @@ impl Disk {
             _ => {}
         }
         let contents = &mut *self.contents.lock();
-        let logged = Batch { put: batch.put.clone(), delete: batch.delete.clone(), durable: batch.durable, ..Batch::default() };
+        let logged = Batch {
+            put: batch.put.clone(),
+            delete: batch.delete.clone(),
+            durable: batch.durable,
+            ..Batch::default()
+        };
         let version = at_once(contents.store.commit(batch))?;
         match version {
             Some(_) => contents.log.push(logged),
@@ -107,7 +112,11 @@ impl Connection {
             tokio::time::sleep(Duration::from_millis(fastrand::u64(1..4))).await;
         }
         self.life.go_on().await;
-        if self.disk.is_down.load(Relaxed) { Err(StoreError::Unavailable("it is down".to_owned())) } else { Ok(()) }
+        if self.disk.is_down.load(Relaxed) {
+            Err(StoreError::Unavailable("it is down".to_owned()))
+        } else {
+            Ok(())
+        }
     }
 
     fn risk(&self) -> Result<(), StoreError> {

@@ -30,9 +30,13 @@ enum Luck {
     /// An error that the contract names. Nothing was done.
     Declined,
     /// An error of the tool, of the protocol or of the server, before the work or after it.
-    Fails { after_work: bool },
+    Fails {
+        after_work: bool,
+    },
     /// The stream breaks at once, and the request is lost or still lands.
-    Breaks { lands: bool },
+    Breaks {
+        lands: bool,
+    },
     /// The server neither acts nor answers.
     Hangs,
 }
@@ -79,7 +83,12 @@ impl World {
         let (reply, replied) = oneshot::channel();
         let receipt: Arc<str> = call.receipt().into();
         let is_awaited = !matches!(luck, Luck::Breaks { .. });
-        let flight = Flight { receipt: Arc::clone(&receipt), sender: Arc::clone(&life), is_awaited, since: Instant::now() };
+        let flight = Flight {
+            receipt: Arc::clone(&receipt),
+            sender: Arc::clone(&life),
+            is_awaited,
+            since: Instant::now(),
+        };
         self.state().in_flight.push(flight);
         tokio::spawn(async move {
             let outcome = self.serve(&life, &call, luck).await;
@@ -98,7 +107,10 @@ impl World {
         // A refusal that was decided just before a resend may be heard just after it.
         let ages = Duration::from_millis(100)..Duration::from_secs(11);
         self.state().in_flight.iter().any(|flight| {
-            *flight.receipt == *receipt && flight.is_awaited && flight.sender.over_for().is_none() && ages.contains(&flight.since.elapsed())
+            *flight.receipt == *receipt
+                && flight.is_awaited
+                && flight.sender.over_for().is_none()
+                && ages.contains(&flight.since.elapsed())
         })
     }
 
@@ -109,8 +121,12 @@ impl World {
         let is_orphan = life.over_for() > Some(ORPHANS_LAST);
         match luck {
             // A server that honours a key gives the same answer to it again.
-            Luck::Declined if !self.state().servers.recognises(call) => return Outcome::Answered(ToolResult::from_error("declined")),
-            Luck::Fails { after_work: false } | Luck::Breaks { lands: false } | Luck::Hangs => return unnamed_error(),
+            Luck::Declined if !self.state().servers.recognises(call) => {
+                return Outcome::Answered(ToolResult::from_error("declined"));
+            }
+            Luck::Fails { after_work: false } | Luck::Breaks { lands: false } | Luck::Hangs => {
+                return unnamed_error();
+            }
             _ if is_orphan => return unnamed_error(),
             _ => {}
         }

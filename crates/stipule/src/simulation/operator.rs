@@ -39,7 +39,8 @@ impl World {
         let Some(happened) = look() else { return };
         // What the person saw must still hold when it is stored. A resend may start meanwhile.
         let resolve = |txn: &mut Txn<'_>| {
-            look() == Some(happened) && OpenWrite::resolve(txn, &Receipt(receipt.to_owned()), happened, "").is_ok()
+            look() == Some(happened)
+                && OpenWrite::resolve(txn, &Receipt(receipt.to_owned()), happened, "").is_ok()
         };
         if let Ok(true) = gate.transact(resolve).await {
             self.trace(|| format!("resolved {receipt}: {happened}"));

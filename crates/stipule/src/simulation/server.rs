@@ -86,7 +86,9 @@ impl Servers {
 
     /// Whether the server has seen this request's key before, and so would only give the same answer.
     pub fn recognises(&self, call: &Delivery) -> bool {
-        call.arguments["token"].as_str().is_some_and(|token| self.tokens.contains(&(call.server, token.to_owned())))
+        call.arguments["token"]
+            .as_str()
+            .is_some_and(|token| self.tokens.contains(&(call.server, token.to_owned())))
     }
 
     /// Does the work and gives its result, or says which guarantee doing so would break.
@@ -99,10 +101,13 @@ impl Servers {
         }
         match call.tool.as_str() {
             "get" => return Ok(self.read(call, call.number("id"))),
-            "list" => return Ok(json!({"orders": Vec::from_iter((0..ORDERS).map(|id| self.read(call, id)))})),
+            "list" => {
+                return Ok(json!({"orders": Vec::from_iter((0..ORDERS).map(|id| self.read(call, id)))}));
+            }
             "booked" => {
                 self.events.insert("probed".to_owned());
-                let is_booked = |effect: &Effect| effect.server == call.server && effect.job == call.number("id");
+                let is_booked =
+                    |effect: &Effect| effect.server == call.server && effect.job == call.number("id");
                 return Ok(json!({"booked": self.ledger.iter().any(is_booked)}));
             }
             "send" | "mail" => self.enter(call, call.release.send().1)?,
@@ -111,7 +116,9 @@ impl Servers {
             "reset" => (0..ORDERS).for_each(|id| self.change(call.server, id)),
             "refund" => self.refund(call)?,
             "wire" => self.wire(call)?,
-            "spend" if !self.spenders.insert(call.task.clone()) => return Err("a task went over budget".to_owned()),
+            "spend" if !self.spenders.insert(call.task.clone()) => {
+                return Err("a task went over budget".to_owned());
+            }
             _ => {}
         }
         self.tokens.extend(call.arguments["token"].as_str().map(|token| (call.server, token.to_owned())));
@@ -134,7 +141,8 @@ impl Servers {
     /// The two servers may be one workspace, so a job's effects are counted over both.
     fn enter(&mut self, call: &Delivery, id: &str) -> Result<(), String> {
         let (job, mode) = (call.number(id), call.release.mode().filter(|_| call.tool == "send"));
-        let runs_in = |mode| self.ledger.iter().filter(|effect| effect.job == job && effect.is_in(Some(mode))).count();
+        let runs_in =
+            |mode| self.ledger.iter().filter(|effect| effect.job == job && effect.is_in(Some(mode))).count();
         let runs = mode.map_or_else(|| runs_in("normal").max(runs_in("express")), runs_in);
         if runs > call.repeats {
             return Err(format!("job {job} ran twice"));

@@ -70,7 +70,8 @@ impl World {
             is_traced: std::env::var_os("STIPULE_TRACE").is_some(),
             began: Instant::now(),
         };
-        let gateways = (0..GATEWAYS).map(|index| world.start(index, world.deployments.first(), None)).collect();
+        let gateways =
+            (0..GATEWAYS).map(|index| world.start(index, world.deployments.first(), None)).collect();
         world.state().gateways = gateways;
         Arc::new(world)
     }
@@ -113,7 +114,8 @@ impl World {
         let store = earlier.map_or_else(connect, |earlier| earlier.gate.store().clone());
         let builder = Gate::builder(Arc::clone(deployment.catalog.contract()), store)
             .clock(Clock::of(Arc::clone(&self.machines[index / 2])));
-        let gate = earlier.into_iter().fold(builder, |builder, earlier| builder.succeeding(&earlier.gate)).build();
+        let gate =
+            earlier.into_iter().fold(builder, |builder, earlier| builder.succeeding(&earlier.gate)).build();
         gate.install(Arc::clone(&deployment.catalog));
         Gateway { gate, deployment, life }
     }
@@ -147,7 +149,12 @@ impl World {
     fn reload(&self, index: usize) {
         let earlier = self.state().gateways[index].clone();
         let gateway = self.start(index, self.deployments.any(), Some(&earlier));
-        self.trace(|| format!("gateway {index} reloads: {:?} on {}", gateway.deployment.release, gateway.deployment.server));
+        self.trace(|| {
+            format!(
+                "gateway {index} reloads: {:?} on {}",
+                gateway.deployment.release, gateway.deployment.server
+            )
+        });
         self.state().gateways[index] = gateway;
     }
 
