@@ -91,7 +91,7 @@ impl<'a> Reloader<'a> {
             let wholeness = self.saves.as_mut().map(|saves| saves.check_whole(&project, &self.in_force));
             let settings = self.source.settings(&project, Some(&earlier)).await?;
             ensure!(
-                settings.gate.lock().is_some() || !earlier.has_lock(),
+                settings.gate.lock().is_some() || earlier.lock().is_none(),
                 "the lock is gone; put it back, or restart to serve without one"
             );
             let successor = tokio::select! {
