@@ -3,6 +3,7 @@
 mod lost_files;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod released;
 mod upgrade;
 
 use stipule_core::state::{Batch, Put, Query, Row, Scan};
