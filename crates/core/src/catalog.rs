@@ -151,11 +151,6 @@ impl Catalog {
         self.plans.is_empty() && self.unlisted.is_empty()
     }
 
-    /// Whether a tool, an old name or an entry of the contract has this name.
-    pub(crate) fn knows(&self, name: &str) -> bool {
-        self.resolve(name).is_some() || self.contract.file.tools.contains_key(name)
-    }
-
     /// The plan with exactly this name.
     pub fn plan(&self, name: &str) -> Option<&Arc<Plan>> {
         self.plans.get(name)

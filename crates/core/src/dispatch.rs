@@ -15,6 +15,7 @@ mod limits;
 mod provenance;
 mod reconcile;
 mod repeats;
+mod tallies;
 mod ticket;
 mod turns;
 
@@ -26,6 +27,7 @@ pub use self::admit::{Admission, Request};
 use self::bind::StandIn;
 pub use self::reconcile::Inquiry;
 use self::repeats::{Pass, Search};
+use self::tallies::Doubts;
 pub use self::ticket::{Hold, Ticket};
 use crate::expr::{EvalError, Scope};
 use crate::identity::Outline;
@@ -135,6 +137,8 @@ struct Dispatch<'a, 's> {
     force: Force,
     ticket: Ticket,
     evidence: Vec<Fact>,
+    /// One for each level so far.
+    doubts: Vec<Doubts>,
     search: Search,
     locks: Vec<(Key, Access)>,
     /// Each kind of fact that it changes, with the key, or none for all.
@@ -193,6 +197,7 @@ impl<'a, 's> Dispatch<'a, 's> {
                 ..Ticket::default()
             },
             evidence: Vec::new(),
+            doubts: Vec::new(),
             search: Search::default(),
             locks: Vec::new(),
             changes: Vec::new(),

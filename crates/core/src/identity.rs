@@ -54,5 +54,7 @@ pub(crate) enum Likeness {
     Same,
     /// They differ only in what a change of the tool would explain.
     Unsure,
+    /// They rely on a default whose value has changed.
+    Redefaulted,
     Different,
 }

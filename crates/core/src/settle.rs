@@ -178,7 +178,7 @@ impl Call {
         }
         let status = judgement.answer.status();
         if status.is_error() && self.plan.effect() == Effect::Read {
-            judgement.findings.withdraw_unconfirmed(self, ticket);
+            judgement.findings.withdraw_unconfirmed(self, ticket, status);
         }
         if self.catalog.reads_results && !status.is_error() && !judgement.is_suspended {
             let result = &judgement.answer.result;

@@ -24,6 +24,6 @@ pub use self::lease::{Host, LEASE, Uptime};
 pub use self::proposals::{DecideError, Decided, Proposal};
 pub use self::resolve::ResolveError;
 pub use self::task::Session;
-pub(crate) use self::txn::StartAgain;
 pub use self::txn::{Batch, End, Key, Put, Query, Row, Scan, Snapshot, Txn, Version};
+pub(crate) use self::txn::{StartAgain, Stored};
 pub use self::writes::OpenWrite;

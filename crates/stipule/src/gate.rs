@@ -1,3 +1,4 @@
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
@@ -26,6 +27,8 @@ pub(crate) struct Shared {
     pub driver: Driver,
     pub upkeep: OnceLock<()>,
     pub running: Running,
+    /// Whether an earlier contract may have left a write open. Otherwise a tool with no contract reads no state.
+    pub may_have_inherited_writes: AtomicBool,
     /// Where each server is, by its name.
     entries: Mutex<HashMap<String, String>>,
     exports: Mutex<HashMap<Format, Arc<Exports>>>,
@@ -105,6 +108,7 @@ impl GateBuilder {
             driver: Driver { store: self.store, clock: self.clock, leases },
             upkeep: OnceLock::new(),
             running,
+            may_have_inherited_writes: AtomicBool::new(false),
             entries: Mutex::default(),
             exports: Mutex::default(),
             lock: self.lock,
@@ -163,6 +167,7 @@ impl Gate {
 
     /// Puts a catalog that is already compiled in force.
     pub fn install(&self, catalog: Arc<Catalog>) {
+        self.0.may_have_inherited_writes.store(catalog.contract().document.is_written(), Relaxed);
         self.journal_counts(&self.0.catalog.swap(catalog));
     }
 

@@ -96,7 +96,9 @@ impl Driver {
             for (number, renewed) in &due {
                 let unchanged =
                     holds.get_mut(number).filter(|hold| hold.is_abandoned == renewed.is_abandoned);
-                unchanged.into_iter().for_each(|hold| hold.since = Some(now));
+                if let Some(hold) = unchanged {
+                    hold.since = Some(now);
+                }
             }
         }
     }

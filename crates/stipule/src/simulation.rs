@@ -24,6 +24,10 @@ pub(crate) use self::machine::Machine;
 use self::world::{Report, World};
 use crate::Store;
 
+/// The one that the binary uses. It takes a quarter off a long run.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A guard that is taken away, to show that the simulation would notice.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Sabotage {

@@ -1,6 +1,7 @@
 mod agent;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use stipule_core::Recording;
 use stipule_core::dispatch::{Admission, Call, Force};
@@ -104,6 +105,9 @@ impl Task {
                 }
             };
         gate.note(std::mem::take(&mut call.notes));
+        if gate.0.may_have_inherited_writes.load(Relaxed) && call.is_unguarded_write() {
+            call.look_for_open_twin();
+        }
         let run = Run::new(gate.clone(), call, recorder);
         Ok(match run.warning_of_abandoned_twin().filter(|_| force == Force::Contract) {
             Some(verdict) => run.refuse(verdict),

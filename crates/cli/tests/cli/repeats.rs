@@ -114,6 +114,8 @@ fn changes() -> Vec<Change> {
 fn no_change_lets_an_unknown_write_through() {
     let change = |tool, arguments, rules, call| Change { tool, arguments, rules, call };
     let only_while_unknown = [
+        change("send", json!({"to": {"type": "array"}}), "{effect: write}", json!({"to": ["a"]})),
+        change("mail", json!({"to": {}, "cc": {}}), "{effect: write}", json!({"to": "a", "cc": "b"})),
         change("mail", json!({"to": {}}), "{effect: write}", json!({"to": "a"})),
         change("send", json!({"to": {}}), "{effect: write, repeat: allow}", json!({"to": "a"})),
         change(
@@ -141,6 +143,41 @@ fn no_change_lets_an_unknown_write_through() {
         status(&deploy_send(&sandbox, "{effect: write, key: args.to}").call("send", json!({"to": "b"}))),
         "OK"
     );
+}
+
+#[test]
+fn an_unknown_write_blocks_a_tool_that_has_lost_its_contract() {
+    let sandbox = Sandbox::with_contract(&[], "tools: {act: {effect: write}}");
+    let arguments = json!({"fail": INTERNAL_ERROR});
+    sandbox.client(LEGACY).call("act", arguments.clone());
+    sandbox.write("stipule.yaml", &sandbox.read("stipule.yaml").replace("tools: {act: {effect: write}}", ""));
+    let mut client = sandbox.client(LEGACY);
+    assert_eq!(status(&client.call("act", arguments.clone())), "OUTCOME_UNKNOWN");
+    std::thread::sleep(std::time::Duration::from_millis(1500));
+    assert_eq!((status(&client.call("act", arguments)), sandbox.effects().len()), ("OUTCOME_UNKNOWN", 1));
+}
+
+#[test]
+fn a_retry_with_a_new_argument_is_held_if_its_caller_never_heard_that_it_was_done() {
+    let sandbox = Sandbox::new();
+    let mut client = deploy_send(&sandbox, "{effect: write}");
+    let unknown = client.call("send", json!({"to": "a", "fail": INTERNAL_ERROR}));
+    sandbox.run(&["resolve", receipt(&unknown), "done"]);
+    client.call("send", json!({"to": "b", "fail": INVALID_PARAMS}));
+    let mut client = deploy(&sandbox, "send", json!({"to": {}, "language": {}}), "{effect: write}");
+    for (to, fail) in [("a", INTERNAL_ERROR), ("b", INVALID_PARAMS)] {
+        let retry = client.call("send", json!({"to": to, "fail": fail, "language": "en"}));
+        assert!(status(&retry) == "OUTCOME_UNKNOWN" && text(&retry).contains("repeat_of"), "{retry}");
+    }
+    assert_eq!(sandbox.effects().len(), 2);
+}
+
+#[test]
+fn a_key_that_moves_to_another_argument_does_not_block_by_coincidence() {
+    let sandbox = Sandbox::new();
+    deploy_send(&sandbox, "{effect: write, key: args.to}").call("send", json!({"to": 7, "body": 1}));
+    let mut client = deploy_send(&sandbox, "{effect: write, key: args.body}");
+    assert_eq!(status(&client.call("send", json!({"to": 9, "body": 7}))), "OK");
 }
 
 #[test]
@@ -230,6 +267,11 @@ fn a_write_to_another_workspace_is_not_called_done() {
     let second = call_in("two", &arguments);
     assert!(status(&second) == "OUTCOME_UNKNOWN" && !text(&second).contains("first result"), "{second}");
     assert_eq!(status(&call_in("two", &repeating(&arguments, &second))), "OK");
+    assert_eq!(
+        status(&call_in("one", &repeating(&arguments, &second))),
+        "ALREADY_DONE",
+        "the receipt is spent"
+    );
     assert_eq!(
         ["one", "two"].map(|workspace| status(&call_in(workspace, &arguments)).to_owned()),
         ["ALREADY_DONE"; 2]

@@ -122,6 +122,21 @@ tests:
       - {call: put, args: {id: 1}, repeat: true}
       - {call: put, args: {id: 1}, task: other}
 
+  - name: taking back a failed repeat leaves the call that it repeated done
+    steps:
+      - {call: send, lost: true, expect: OUTCOME_UNKNOWN}
+      - resolve: done
+      - {call: send, repeat: true, error: oops, expect: TOOL_ERROR}
+      - {call: send, expect: OUTCOME_UNKNOWN}
+      - resolve: not-done
+      - {call: send, expect: ALREADY_DONE}
+
+  - name: a repeat is told of a later write whose outcome is unknown
+    steps:
+      - {call: send, args: {body: first}}
+      - {call: send, args: {body: second}, lost: true, expect: OUTCOME_UNKNOWN}
+      - {call: send, args: {body: first}, expect: {status: ALREADY_DONE, text: may have undone}}
+
   - name: a call is found among those of many tasks
     steps:
       - {call: send, task: t0}

@@ -39,6 +39,11 @@ struct Place {
 }
 
 impl Document {
+    /// Whether it was read from any text, rather than standing in for no contract.
+    pub fn is_written(&self) -> bool {
+        !self.source.is_empty()
+    }
+
     /// Reads as much of `source` as fits `T`. `path` is only for messages.
     pub fn parse<T: DeserializeOwned + JsonSchema>(path: &str, source: &str) -> (Option<T>, Self) {
         let source = source.trim_start_matches('\u{feff}');

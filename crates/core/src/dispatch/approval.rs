@@ -91,7 +91,9 @@ impl Dispatch<'_, '_> {
     }
 
     fn approving_rule(&self) -> Flow<Option<RuleId>> {
-        for (level, scope) in self.call.plan.levels.iter().zip(&self.ticket.scopes) {
+        for ((level, scope), doubts) in
+            self.call.plan.levels.iter().zip(&self.ticket.scopes).zip(&self.doubts)
+        {
             match &level.rules.approve {
                 None if level.approves_by_default => {
                     return Ok(Some(format!("{}.approve", level.name).into()));
@@ -101,6 +103,9 @@ impl Dispatch<'_, '_> {
                     return Ok(Some(rule.id.clone()));
                 }
                 Some(rule) if rule.expr.holds(scope).map_err(|error| unevaluable(&rule.id, &error))? => {
+                    return Ok(Some(rule.id.clone()));
+                }
+                Some(rule) if doubts.scopes(scope).any(|scope| rule.expr.holds(&scope).unwrap_or(true)) => {
                     return Ok(Some(rule.id.clone()));
                 }
                 _ => {}

@@ -1,5 +1,7 @@
 //! What kind of call it is, which says how much state it needs.
 
+use std::sync::Arc;
+
 use stipule_json::{Object, Raw};
 
 use super::Call;
@@ -7,6 +9,7 @@ use crate::Receipt;
 use crate::catalog::Origin;
 use crate::contract::file::{Effect, Repeat};
 use crate::contract::rules::Rules;
+use crate::identity::Outline;
 
 impl Call {
     /// Names this run.
@@ -67,6 +70,17 @@ impl Call {
     pub fn can_run_without_state(&self) -> bool {
         let limited = self.plan.rules().any(|rules| rules.rate.is_some() || rules.attempts.is_some());
         !(self.may_open_write() || self.plan.recalls() || limited || self.has_outcomes())
+    }
+
+    /// Whether it is a write with no contract, which is compared with no earlier one unless [asked to](Self::look_for_open_twin).
+    pub fn is_unguarded_write(&self) -> bool {
+        self.top.outline.is_none() && self.effect() != Effect::Read
+    }
+
+    /// Has it compared with the writes that are still open, since its tool may have had a contract when they were sent.
+    pub fn look_for_open_twin(&mut self) {
+        let tree = self.arguments.tree().unwrap_or_default();
+        self.top.outline = Some(Arc::new(Outline::new(&tree, self.plan.schema().map(|schema| &**schema))));
     }
 
     pub(crate) fn origin(&self) -> &Origin {

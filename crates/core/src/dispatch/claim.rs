@@ -21,7 +21,7 @@ impl Call {
     }
 
     fn row(&self) -> Key {
-        keys::open_writes(self.catalog.signature()) + &self.receipt().0
+        keys::of_catalog(keys::OPEN_WRITES, self.catalog.signature()) + &self.receipt().0
     }
 }
 

@@ -1,7 +1,7 @@
 //! `requires` and `checks`: what must be known, and what must follow from it.
 
 use indexmap::IndexSet;
-use stipule_json::{Object, Raw, pointer};
+use stipule_json::{Raw, pointer};
 use stipule_schema::{Problem, clipped};
 
 use super::{Dispatch, Flow, Force, Relation, unevaluable};
@@ -9,7 +9,7 @@ use crate::catalog::Level;
 use crate::contract::rules::FactKeys;
 use crate::expr::{EvalError, Expr, Keys, Scope};
 use crate::state::Fact;
-use crate::state::facts::{self, Facts, Standing};
+use crate::state::facts::{Facts, Standing};
 use crate::{Question, RuleId, Stage, Status, Verdict};
 
 /// Everything that a call lacks, so that the model hears of it all at once.
@@ -69,7 +69,8 @@ impl<'a> Dispatch<'a, '_> {
     pub(super) fn evidence(&mut self, level: &Level, scope: &mut Scope) -> Flow {
         let mut shortfall = Shortfall::default();
         self.provenance(level, &mut shortfall);
-        self.tallies(level, scope)?;
+        let doubts = self.tallies(level, scope)?;
+        self.doubts.push(doubts);
         for requirement in &level.rules.requires {
             if requirement.keys.iter().chain(&requirement.when).any(|expr| lacks_evidence(level, expr, scope))
             {
@@ -83,7 +84,9 @@ impl<'a> Dispatch<'a, '_> {
                 }
                 Err(error) => self.refuse_or_observe(unevaluable(&requirement.id, &error)).map(|()| None)?,
             };
-            value.into_iter().for_each(|value| scope.set_json(requirement.fact.clone(), value));
+            if let Some(value) = value {
+                scope.set_json(requirement.fact.clone(), value);
+            }
         }
         let is_missing = |requirement: &&FactKeys| {
             shortfall.rules.contains(&requirement.id) || !scope.has(&requirement.fact)
@@ -109,25 +112,6 @@ impl<'a> Dispatch<'a, '_> {
             .with_problems(lacking.problems),
             None => Verdict { lacks_evidence: true, ..lacking },
         })
-    }
-
-    fn tallies(&mut self, level: &Level, scope: &mut Scope) -> Flow {
-        let mut kinds = Vec::new();
-        for name in &level.rules.reads.facts {
-            let mut live = Vec::new();
-            for standing in self.facts().of_kind(self.txn, name)? {
-                match standing {
-                    Standing::Held(write, _) => self.yield_to(write, Relation::Prerequisite)?,
-                    Standing::Live(fact) | Standing::Doubtful(_, fact) => live.push(fact),
-                    Standing::Stale(..) | Standing::Missing => {}
-                }
-            }
-            kinds.push((name.as_str().into(), facts::by_key(live)));
-        }
-        if level.rules.reads.variable("facts") {
-            scope.set_json("facts", Object::from_distinct(kinds).into());
-        }
-        Ok(())
     }
 
     fn require_keys(
@@ -243,8 +227,13 @@ impl<'a> Dispatch<'a, '_> {
     }
 
     pub(super) fn checks(&mut self, level: &Level, scope: &Scope) -> Flow {
-        let failed = self.failed_checks(level, scope, |expr| !lacks_evidence(level, expr, scope));
-        failed.map_or(Ok(()), |verdict| self.refuse_or_observe(verdict))
+        let judge =
+            |scope: &Scope| self.failed_checks(level, scope, |expr| !lacks_evidence(level, expr, scope));
+        let Some(doubts) = self.doubts.last() else { return Ok(()) };
+        let failed = judge(scope).or_else(|| doubts.scopes(scope).find_map(|scope| judge(&scope)));
+        failed
+            .map(|verdict| doubts.explain(verdict))
+            .map_or(Ok(()), |verdict| self.refuse_or_observe(verdict))
     }
 
     fn failed_checks(

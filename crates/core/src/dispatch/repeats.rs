@@ -5,6 +5,8 @@ mod matching;
 mod search;
 mod wording;
 
+use std::cmp::Reverse;
+
 use stipule_json::{Raw, pointer};
 use stipule_schema::Problem;
 
@@ -33,6 +35,8 @@ struct Earlier {
     /// The version of its row, which orders ended writes whatever the clocks say.
     version: Version,
     claim: Claim,
+    /// Whether it is known to have been admitted under another catalog.
+    is_inherited: bool,
     state: State,
 }
 
@@ -40,9 +44,23 @@ enum State {
     /// It is running, or its outcome is unknown.
     Open(Box<OpenWrite>),
     /// It failed with an error that no rule names.
-    Failed,
-    /// With its result, if that is in the same row.
-    Done(Option<Raw>),
+    Failed(Box<OpenWrite>),
+    Done {
+        /// Its result, if that is in the same row.
+        result: Option<Raw>,
+        /// Whether it was ever unknown or abandoned.
+        was_troubled: bool,
+    },
+}
+
+impl State {
+    /// What the server was sent. A write that is done no longer keeps that.
+    fn arguments(&self) -> Option<&Raw> {
+        match self {
+            Self::Open(write) | Self::Failed(write) => write.arguments.as_ref(),
+            Self::Done { .. } => None,
+        }
+    }
 }
 
 /// How a call is the same as an earlier one.
@@ -74,21 +92,41 @@ impl Dispatch<'_, '_> {
         if self.txn.is_rehearsal() {
             return Ok(());
         }
-        // A program's key names one call, so nothing else counts. Otherwise an open write comes first.
-        let deciding = matches.into_iter().min_by_key(|(earlier, how)| {
-            let has_ended = !matches!(earlier.state, State::Open(_));
-            let by_arguments = how.by == Sameness::Arguments;
-            let is_elsewhere = !self.is_same_entry(earlier);
-            (how.by != Sameness::ProgramKey, has_ended, by_arguments, is_elsewhere, !earlier.version)
+        let by_arguments =
+            || matches.iter().filter(|(_, how)| how.by == Sameness::Arguments).map(|(earlier, _)| earlier);
+        // Only the latest call's receipt runs it again, so a receipt is spent by its use, on whichever server.
+        let latest =
+            by_arguments().max_by_key(|earlier| earlier.version).map(|earlier| earlier.receipt.clone());
+        let may_repeat = self.call.repeat_of.as_ref().is_some_and(|receipt| match pass {
+            // One that has not been spent is judged once every level's earlier calls are known.
+            Pass::Own => by_arguments().all(|earlier| earlier.claim.repeat_of.as_ref() != Some(receipt)),
+            Pass::All => latest.as_ref() == Some(receipt),
         });
-        match deciding {
-            Some((earlier, how)) => self.repeat(earlier, &how, pass),
+        match matches.into_iter().min_by_key(|(earlier, how)| self.precedence(earlier, how)) {
+            Some((earlier, how)) if how.by != Sameness::Arguments => {
+                self.repeat(&earlier, &how, &earlier.receipt)
+            }
+            Some((earlier, _)) if may_repeat && !matches!(earlier.state, State::Open(_)) => Ok(()),
+            Some((earlier, how)) => self.repeat(&earlier, &how, latest.as_ref().unwrap_or(&earlier.receipt)),
             None if pass == Pass::All && self.call.repeat_of.is_some() => Err(nothing_to_repeat().into()),
             None => Ok(()),
         }
     }
 
-    fn repeat(&mut self, earlier: Earlier, how: &Match, pass: Pass) -> Flow {
+    /// The least decides. A program's key names one call, so it comes first. Then come an open write, a
+    /// contract's key, a write to this server, and the latest.
+    fn precedence(&self, earlier: &Earlier, how: &Match) -> impl Ord + use<> {
+        (
+            how.by != Sameness::ProgramKey,
+            !matches!(earlier.state, State::Open(_)),
+            how.by == Sameness::Arguments,
+            !self.is_same_entry(earlier),
+            Reverse(earlier.version),
+        )
+    }
+
+    /// `latest` is the receipt that would run the call again.
+    fn repeat(&mut self, earlier: &Earlier, how: &Match, latest: &Receipt) -> Flow {
         if how.by == Sameness::ProgramKey && how.arguments == Likeness::Different {
             let verdict = Verdict::refusal(
                 Status::InvalidArgument,
@@ -97,15 +135,10 @@ impl Dispatch<'_, '_> {
             return Err(verdict.advising("Use a new key for a new call.").into());
         }
         if let State::Open(write) = &earlier.state {
-            let is_same = how.tool.max(how.arguments) == Likeness::Same && self.is_own(&earlier);
+            let is_same = how.tool.max(how.arguments) == Likeness::Same && self.is_own(earlier);
             return self.follow(&write.row, if is_same { Relation::Same } else { Relation::Alike });
         }
-        let may_repeat = self.call.repeat_of.as_ref().is_some_and(|receipt| match pass {
-            // A receipt that has not been spent is judged once every level's earlier calls are known.
-            Pass::Own => earlier.claim.repeat_of.as_ref() != Some(receipt),
-            Pass::All => earlier.receipt == *receipt,
-        });
-        if how.by == Sameness::Arguments && may_repeat { Ok(()) } else { Err(self.tell_of(&earlier, how)) }
+        Err(self.tell_of(earlier, how, latest))
     }
 
     /// Waits for the open write that this call repeats.

@@ -1,6 +1,6 @@
 //! A call's arguments as digests: enough to compare them under another schema, and no value.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use stipule_json::{Json, pointer};
@@ -39,6 +39,8 @@ pub(crate) struct Parameters<'a> {
     pub aliases: &'a [Alias],
     /// Whether the earlier call's tool took exactly the same names.
     pub are_unchanged: bool,
+    /// The earlier call's arguments that it would now refuse. A retry has to spell those differently.
+    pub outgrown: Vec<String>,
 }
 
 impl Outline {
@@ -93,6 +95,23 @@ impl Outline {
         }
     }
 
+    /// Whether the two have any argument's value in common, other than a default.
+    pub fn shares_a_value(&self, other: &Self) -> bool {
+        let spellings = |outline: &Self| -> BTreeSet<String> {
+            let given = outline.arguments.values().filter(|argument| !argument.is_default());
+            given.flat_map(|argument| argument.spellings.clone()).collect()
+        };
+        !spellings(self).is_disjoint(&spellings(other))
+    }
+
+    /// Whether it has this argument, with a value that as a key would not be `text`.
+    pub fn has_other_than(&self, name: &str, text: &str) -> bool {
+        let spellings = [digest(&[text]), digest(&[&Json::String(text.into()).canonical()])];
+        self.arguments
+            .get(name)
+            .is_some_and(|argument| argument.spellings.iter().all(|own| !spellings.contains(own)))
+    }
+
     /// How surely these arguments are those of an `earlier` call.
     pub fn compare(&self, earlier: &Self, parameters: &Parameters<'_>) -> Likeness {
         let mut unmatched: BTreeMap<&str, &Argument> =
@@ -103,6 +122,9 @@ impl Outline {
             let alias = parameters.aliases.iter().find(|alias| alias.old == *name);
             let name = alias.map_or(name, |alias| &alias.new).as_str();
             match unmatched.remove(name) {
+                Some(_) if parameters.outgrown.iter().any(|outgrown| outgrown == name) => {
+                    likeness = likeness.max(Likeness::Unsure);
+                }
                 Some(new) => likeness = likeness.max(new.compare(old)),
                 None if old.is_default() => {}
                 None if parameters.are_unchanged || parameters.names.contains(&name) => {
@@ -143,7 +165,7 @@ impl Argument {
         match (is_alike || (self.is_default() && earlier.is_default()), self.defaults.iter().any(has_changed))
         {
             (false, _) => Likeness::Different,
-            (true, true) => Likeness::Unsure,
+            (true, true) => Likeness::Redefaulted,
             (true, false) => Likeness::Same,
         }
     }
@@ -160,7 +182,7 @@ mod tests {
     use serde_json::{Value, json};
     use stipule_schema::Strictness;
 
-    use super::Likeness::{Different, Same, Unsure};
+    use super::Likeness::{Different, Redefaulted, Same, Unsure};
     use super::*;
 
     fn schema(properties: &Value) -> Schema {
@@ -177,7 +199,10 @@ mod tests {
         let are_unchanged = old_schema.names() == new_schema.names();
         let stored = stipule_json::Raw::of(&old).decode().unwrap();
         (
-            new.compare(&stored, &Parameters { names: new_schema.names(), aliases: &[], are_unchanged }),
+            new.compare(
+                &stored,
+                &Parameters { names: new_schema.names(), aliases: &[], are_unchanged, outgrown: Vec::new() },
+            ),
             is_found,
         )
     }
@@ -190,7 +215,7 @@ mod tests {
         assert_eq!(compare((&draft, &bare), (&draft, &spelt)), (Same, true));
         assert_eq!(compare((&draft, &bare), (&live, &spelt)), (Same, true));
         assert_eq!(compare((&json!({"rows": {}}), &bare), (&live, &bare)), (Same, true));
-        assert_eq!(compare((&draft, &bare), (&live, &bare)).0, Unsure);
+        assert_eq!(compare((&draft, &bare), (&live, &bare)).0, Redefaulted);
         assert_eq!(compare((&live, &bare), (&live, &spelt)).0, Different);
     }
 

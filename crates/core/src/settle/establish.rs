@@ -1,6 +1,7 @@
 //! `establishes`: the facts that a result shows, and those that it fails to show again.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 use stipule_json::{Json, Raw};
@@ -10,7 +11,7 @@ use crate::contract::file::Effect;
 use crate::contract::rules::Establish;
 use crate::dispatch::{Call, Ticket};
 use crate::expr::{EvalError, Expr, Keys, Scope, key_text};
-use crate::state::readings::{self, Listing};
+use crate::state::readings::{self, Listing, Silence};
 use crate::state::tokens::Tokens;
 use crate::state::{Fact, Txn, facts, keys};
 use crate::{Receipt, Status, Time, ToolResult, Verdict};
@@ -18,14 +19,17 @@ use crate::{Receipt, Status, Time, ToolResult, Verdict};
 /// A value that no rule reads is kept up to this size, for people to see.
 const MAX_UNREAD_VALUE: usize = 4096;
 
+/// How many keys that it has never shown one failed read leaves a row for.
+const MAX_TOMBSTONES: usize = 32;
+
 /// What a run adds to its task, and takes from it.
 #[derive(Default)]
 pub(super) struct Findings {
     pub facts: Vec<Fact>,
-    /// Each kind of fact, with a key.
-    pub withdrawn: Vec<(String, String)>,
-    /// Each kind of fact that it read without naming the keys, with whether it saw only some.
-    listed: Vec<(String, bool)>,
+    /// Each kind of fact that it was asked about and did not show, with the key.
+    withdrawn: BTreeMap<(String, String), Silence>,
+    /// Each kind of fact that it read without naming the keys.
+    listed: BTreeMap<String, Silence>,
     pub tokens: Option<Tokens>,
 }
 
@@ -42,13 +46,16 @@ impl Findings {
     pub fn store(&self, txn: &mut Txn<'_>, call: &Call, ticket: &Ticket, in_time: bool) {
         let task = call.session.key();
         let mut facts = Cow::Borrowed(if in_time { self.facts.as_slice() } else { &[] });
-        for (fact, is_partial) in &self.listed {
-            let listing =
-                Listing { call: &call.fingerprint(), tool: call.plan.name(), fact, is_partial: *is_partial };
+        for (fact, silence) in &self.listed {
+            let listing = Listing { call: &call.fingerprint(), fact, silence: *silence };
             listing.replace(txn, task, facts.to_mut(), ticket.seen.unwrap_or(0));
         }
         facts.iter().for_each(|fact| readings::establish(txn, task, fact, ticket.seen));
-        self.withdrawn.iter().for_each(|(name, key)| readings::withdraw(txn, task, name, key));
+        for (position, ((name, key), silence)) in self.withdrawn.iter().enumerate() {
+            if position < MAX_TOMBSTONES || txn.version(&keys::fact(task, name, key)) > 0 {
+                readings::withdraw(txn, task, name, key, *silence);
+            }
+        }
         if let Some(tokens) = &self.tokens {
             let row = keys::result_tokens(task, &call.origin().entry, &tokens.digest());
             txn.put(row, tokens, Some(txn.now + facts::MAX_AGE));
@@ -89,23 +96,21 @@ impl Findings {
         let mut keys = HashSet::default();
         let mut stands: Vec<bool> =
             facts.iter().rev().map(|fact| keys.insert((&*fact.name, &*fact.key))).collect();
-        findings.withdrawn.retain(|(name, key)| !keys.contains(&(name, key)));
+        findings.withdrawn.retain(|(name, key), _| !keys.contains(&(name, key)));
         facts.retain(|_| stands.pop().unwrap_or_default());
         Ok(Self { facts, ..findings })
     }
 
     /// For a read that failed, in whatever way: what it was asked about is no longer known.
-    pub fn withdraw_unconfirmed(&mut self, call: &Call, ticket: &Ticket) {
+    pub fn withdraw_unconfirmed(&mut self, call: &Call, ticket: &Ticket, status: Status) {
         for (rules, scope) in call.plan.rules().zip(&ticket.scopes) {
-            rules
-                .establishes
-                .iter()
-                .for_each(|rule| self.note_read(call, rule, scope, Status::ToolError, true));
+            for rule in &rules.establishes {
+                self.note_read(call, rule, scope, status, true);
+            }
         }
-        self.withdrawn.sort_unstable();
-        self.withdrawn.dedup();
-        self.withdrawn
-            .retain(|(name, key)| !self.facts.iter().any(|fact| fact.name == *name && fact.key == *key));
+        for fact in &self.facts {
+            self.withdrawn.remove(&(fact.name.clone(), fact.key.clone()));
+        }
     }
 
     /// Notes what a read with this status was about, so that what it did not show again is ended.
@@ -125,23 +130,23 @@ impl Findings {
         {
             return;
         }
+        let mut silence = Silence::from(status);
         let mut keys = Vec::new();
         match rule.key.as_ref().filter(|key| rule.each.is_none() && !reads_result(key)) {
-            Some(key) if shows_nothing && status != Status::Partial => {
-                keys.extend(key.keys(scope).iter().flat_map(Keys::as_slice).cloned());
+            Some(key) if shows_nothing => {
+                keys.extend(key.keys(scope).iter().flat_map(Keys::as_slice).cloned())
             }
             Some(_) => {}
             None => {
-                if self.listed.iter().all(|(fact, _)| *fact != rule.fact) {
-                    self.listed.push((rule.fact.clone(), status == Status::Partial));
-                }
+                self.listed.insert(rule.fact.clone(), silence);
                 // The result would have said which keys it was about. Any value that it was given may be one.
                 if shows_nothing && rule.key.is_some() && (status.is_error() || rule.each.is_none()) {
                     gather_scalars(&call.arguments.tree().unwrap_or_default(), &mut keys);
+                    silence = Silence::Failed;
                 }
             }
         }
-        self.withdrawn.extend(keys.into_iter().map(|key| (rule.fact.clone(), key)));
+        self.withdrawn.extend(keys.into_iter().map(|key| ((rule.fact.clone(), key), silence)));
     }
 }
 

@@ -80,6 +80,12 @@ impl Judgement {
         if let Some(write) = ticket.write.as_ref().filter(|_| is_breach && in_time) {
             write.presume(txn, |fact| Fact { is_doubtful: true, ..fact });
         }
+        // A write that another task has sent again still counts in the budget of its own.
+        let is_done = self.effected == Effected::Yes && in_time && !is_breach;
+        if let Some(write) = ticket.write.as_ref().filter(|write| is_done && write.task != call.session.task)
+        {
+            write.presume(txn, |fact| fact);
+        }
         self.findings.store(txn, call, ticket, in_time);
 
         let is_other_write = call.effect() != Effect::Read && call.plan.has_contract && !call.is_once();

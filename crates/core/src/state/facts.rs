@@ -18,6 +18,8 @@ pub(crate) const MAX_AGE: Duration = DAY.saturating_mul(30);
 /// Most tasks have a live fact among their first few, so that is looked at before the rest.
 const GLANCE: usize = 16;
 
+const OF_ANOTHER_SERVER: &str = "another server gave it";
+
 /// Something that a call established.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fact {
@@ -54,12 +56,18 @@ pub struct Fact {
     /// Another read of the same key, later or at the same time, did not bear it out.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) withdrawn: bool,
+    /// That read was answered, and showed that it no longer holds.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_refuted: bool,
     /// It was established by an error, such as that there is no such thing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) by_error: bool,
     /// Its write happened, but no result is known to have met the contract. It counts in a tally, and proves nothing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_doubtful: bool,
+    /// It is doubtful because its write may not have happened at all.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_supposed: bool,
 }
 
 impl Fact {
@@ -85,8 +93,10 @@ impl Fact {
             epoch: None,
             is_event: false,
             withdrawn: false,
+            is_refuted: false,
             by_error: false,
             is_doubtful: false,
+            is_supposed: false,
         }
     }
 }
@@ -98,7 +108,7 @@ fn present<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<R
 
 pub(crate) enum Standing {
     Live(Fact),
-    /// It counts in a tally, and proves nothing. Why, in words for a model.
+    /// It may or may not hold, so it can only count against a call. Why, in words for a model.
     Doubtful(&'static str, Fact),
     Missing,
     /// Why, in words for a model.
@@ -166,6 +176,7 @@ impl Facts<'_> {
         let (facts, more) = txn.range::<Fact>(Scan::under(prefix, limit));
         let standings = facts
             .into_iter()
+            .filter(|fact| !fact.value.is_tombstone())
             .map(|fact| self.judge(txn, &fact.value.name.clone(), &fact.value.key.clone(), Some(fact)));
         Ok((standings.collect::<Result<_, _>>()?, more))
     }
@@ -202,15 +213,17 @@ impl Facts<'_> {
             _ if fact.withdrawn => "a later or overlapping read did not bear it out",
             Err(why) => why,
             _ if may_be_outdated => "the gate may have missed a later read",
-            _ if fact.is_doubtful => {
-                return Ok(Standing::Doubtful("its write gave no result that can be trusted", fact));
-            }
+            _ if fact.is_supposed => "its write failed, and may or may not have happened",
+            _ if fact.is_doubtful => "its write gave no result that can be trusted",
             _ => return Ok(Standing::Live(fact)),
         };
         // Format 1 did not mark events, but they are the facts that no read gives.
         let is_event =
             fact.is_event || (fact.basis.is_none() && sources.iter().all(|source| !source.is_read));
-        Ok(if is_event { Standing::Doubtful(why, fact) } else { Standing::Stale(why, fact) })
+        if !is_event && (fact.is_refuted || source.is_err_and(|why| why == OF_ANOTHER_SERVER)) {
+            return Ok(Standing::Stale(why, fact));
+        }
+        Ok(Standing::Doubtful(why, Fact { is_event, ..fact }))
     }
 
     /// The rule in force that would have given this fact, or why none would. The application's facts need none.
@@ -226,7 +239,7 @@ impl Facts<'_> {
         match alike.min_by_key(|source| (source.tool != fact.tool, source.ttl.unwrap_or(Duration::MAX))) {
             Some(source) => Ok(Some(source)),
             None if basis.is_some_and(|basis| !self.catalog.has_entry(&basis.entry)) => {
-                Err("another server gave it")
+                Err(OF_ANOTHER_SERVER)
             }
             None => Err("the rules for it have changed since it was read"),
         }
@@ -258,7 +271,7 @@ pub(crate) fn last_change(txn: &mut Txn<'_>, name: &str, key: &str) -> Version {
 }
 
 /// Facts as expressions see them: a map by key.
-pub(crate) fn by_key(facts: impl IntoIterator<Item = Fact>) -> Raw {
-    Object::from_distinct(facts.into_iter().map(|fact| (fact.key.into(), fact.value.unwrap_or(Raw::NULL))))
-        .into()
+pub(crate) fn by_key<'a>(facts: impl IntoIterator<Item = &'a Fact>) -> Raw {
+    let member = |fact: &Fact| (fact.key.as_str().into(), fact.value.clone().unwrap_or(Raw::NULL));
+    Object::from_distinct(facts.into_iter().map(member)).into()
 }

@@ -9,9 +9,11 @@ use serde::{Deserialize, Serialize};
 use stipule_json::Raw;
 
 use super::facts::MAX_AGE;
+use super::format1::AnyWrite;
 use super::{Key, OpenWrite, Scan, Txn, Version, format1, keys};
 use crate::digest::digest;
 use crate::identity::Identity;
+use crate::time::DAY;
 use crate::{Answer, Receipt, TaskId, Time};
 
 /// The largest result that is kept for a repeat of its call.
@@ -80,6 +82,9 @@ pub(crate) struct Done {
     pub caller: String,
     pub at: Time,
     pub claim: Claim,
+    /// Whether it was ever unknown or abandoned.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_troubled: bool,
     /// Whether it was settled by its own answer.
     pub was_answered: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -115,7 +120,7 @@ pub(crate) fn note(txn: &mut Txn<'_>, caller: &str, receipt: &Receipt, tool: &st
     txn.put(row(caller, receipt), &Ended { tool: tool.to_owned(), done: None }, Some(txn.now + kept_for));
 }
 
-/// The tools that `caller` has written with, since the write with this receipt ended at `version`.
+/// The tools that `caller` has or may have written with, since the write with this receipt ended at `version`.
 pub(crate) fn tools_since(
     txn: &mut Txn<'_>,
     caller: &str,
@@ -124,7 +129,10 @@ pub(crate) fn tools_since(
 ) -> BTreeSet<String> {
     let all = Scan::under(keys::history(caller), MAX_LATER_WRITES);
     let (later, _) = txn.range::<Ended>(Scan { start: [&all.start, receipt.time_prefix()].concat(), ..all });
-    later.into_iter().filter(|ended| ended.version > version).map(|ended| ended.value.tool).collect()
+    let ended = later.into_iter().filter(|ended| ended.version > version).map(|ended| ended.value.tool);
+    let (open, _) = txn.range::<AnyWrite>(Scan::under(keys::OPEN_WRITES, MAX_LATER_WRITES));
+    let open = open.into_iter().filter(|open| open.version > version && open.value.0.caller == caller);
+    ended.chain(open.map(|open| open.value.0.tool)).collect()
 }
 
 impl Claim {
@@ -186,6 +194,7 @@ impl Claim {
             caller: write.caller.clone(),
             at: txn.now,
             claim,
+            was_troubled: write.spans_tasks,
             was_answered: answer.is_some(),
             result,
         };
@@ -199,7 +208,9 @@ impl Claim {
 
     /// Keeps a failed write whole, so that it can still be resolved, but with no lock.
     pub fn record_failed(&self, txn: &mut Txn<'_>, write: &OpenWrite) {
-        let kept_for = self.longest_window().unwrap_or(MAX_AGE);
+        // What it may have added to a budget lasts as long as its task, and only resolving it takes that back.
+        let least = if write.presumed.is_empty() { Duration::ZERO } else { DAY };
+        let kept_for = self.longest_window().unwrap_or(MAX_AGE).max(least);
         let row = keys::failed_write(&write.receipt);
         let failed = OpenWrite { row: row.clone(), locks: Vec::new(), spans_tasks: true, ..write.clone() };
         txn.put(row.clone(), &failed, Some(txn.now + kept_for));
@@ -209,9 +220,21 @@ impl Claim {
 
     /// Points each index at the row where the write now is. With a `task`, its arguments match only there.
     fn link_ended(&self, txn: &mut Txn<'_>, write: &OpenWrite, row: &str, task: Option<&str>) {
+        let is_done = row.starts_with(keys::HISTORY);
         let Identity { entry, forms, program_keys, .. } = &self.identity;
         let forms: Vec<_> = forms.iter().map(|form| (&form.tool, &form.arguments)).collect();
-        let class = digest(&[Raw::of(&(entry, forms, program_keys.is_empty(), &write.caller, task)).json()]);
+        let class =
+            digest(&[Raw::of(&(entry, forms, program_keys.is_empty(), &write.caller, task, is_done)).json()]);
+        if task.is_none() {
+            // Its retry may come in words that no index leads from, once its tool has changed.
+            let window = self
+                .indexes
+                .iter()
+                .filter_map(|index| index.window)
+                .min()
+                .map_or(DAY, |window| window.min(DAY));
+            txn.put(keys::troubled_write(&write.caller, &write.row), &row, Some(txn.now + window));
+        }
         for index in &self.indexes {
             let link = Link {
                 class: Some(class.clone()),
@@ -244,7 +267,7 @@ impl Claim {
         Link { row, class: None, task: None, has_program_key, until: None }
     }
 
-    fn longest_window(&self) -> Option<Duration> {
+    pub fn longest_window(&self) -> Option<Duration> {
         let format1 = self.format1.iter().flat_map(format1::Claims::windows);
         let mut windows = self.indexes.iter().map(|index| index.window).chain(format1);
         windows.try_fold(Duration::ZERO, |longest, window| Some(longest.max(window?)))

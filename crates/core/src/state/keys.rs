@@ -14,6 +14,7 @@
 //! | `m/DIGEST` | nothing: its version says when a task last changed a resource |
 //! | `w/CATALOG/RECEIPT` | a write that is running or unknown, under the signature of the catalog that admitted it |
 //! | `u/RECEIPT` | a write that failed with an error that no rule names |
+//! | `n/CALLER/CATALOG/RECEIPT` | the key of the row of a write that failed, or was unknown or abandoned and is done |
 //! | `h/CALLER/RECEIPT`, `x/RECEIPT` | a write that has ended; its result, if that is large |
 //! | `c/DIGEST`, `….CALLER`, `….CALLER.TASK` | links to the writes with one key, or with one set of values |
 //! | `l/…` | the open writes that hold a resource or a tally |
@@ -100,9 +101,18 @@ pub fn steered(task: &str) -> Key {
     ["g/", task.trim_start_matches("t/").trim_end_matches('/')].concat()
 }
 
-/// The open writes that one catalog admitted.
-pub fn open_writes(signature: &str) -> Key {
-    [OPEN_WRITES, signature, "/"].concat()
+/// The rows under `prefix` that one catalog admitted.
+pub fn of_catalog(prefix: &str, signature: &str) -> Key {
+    [prefix, signature, "/"].concat()
+}
+
+pub fn troubled_writes(caller: &str) -> Key {
+    ["n/", &digest(&[caller]), "/"].concat()
+}
+
+/// `row` is where the write was while it was open.
+pub fn troubled_write(caller: &str, row: &str) -> Key {
+    troubled_writes(caller) + row.split_once('/').map_or(row, |(_, rest)| rest)
 }
 
 pub fn failed_write(receipt: &Receipt) -> Key {

@@ -11,7 +11,29 @@ use stipule_json::Raw;
 use super::facts::MAX_AGE;
 use super::txn::Stored;
 use super::{Fact, Key, Txn, Version, keys};
+use crate::Status;
 use crate::digest::digest;
+
+/// What a read's silence about a fact means.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Silence {
+    /// The read was answered in full, so the fact no longer holds.
+    Refutes,
+    /// The fact may only have been cut off.
+    Partial,
+    /// The read failed.
+    Failed,
+}
+
+impl From<Status> for Silence {
+    fn from(status: Status) -> Self {
+        match status {
+            Status::Ok | Status::Empty | Status::NotFound => Self::Refutes,
+            Status::Partial => Self::Partial,
+            _ => Self::Failed,
+        }
+    }
+}
 
 /// Stores a fact whose run began when the store's clock was at `began`. With none, it is the latest word.
 pub(crate) fn establish(txn: &mut Txn<'_>, task: &str, fact: &Fact, began: Option<Version>) {
@@ -30,61 +52,91 @@ pub(crate) fn establish(txn: &mut Txn<'_>, task: &str, fact: &Fact, began: Optio
         // A power cut must not bring back what this ends.
         txn.make_durable();
     }
+    let is_older = fact.seen.is_some_and(|seen| Some(seen) < earlier.seen);
+    if overlaps && agrees && is_older && !fact.withdrawn {
+        return;
+    }
+    let withdrawn = fact.withdrawn || (overlaps && !agrees);
     // A budget must go on counting a write, whichever run speaks of its key last.
-    let is_event = fact.is_event || (overlaps && earlier.is_event);
-    if overlaps && !agrees {
-        put(txn, row, &Fact { withdrawn: true, is_event, ..fact.clone() });
-    } else if !overlaps || fact.withdrawn || fact.seen.is_none_or(|seen| Some(seen) >= earlier.seen) {
+    let is_event = fact.is_event || earlier.is_event;
+    if (withdrawn, is_event) == (fact.withdrawn, fact.is_event) {
         put(txn, row, fact);
+    } else {
+        put(txn, row, &Fact { withdrawn, is_event, ..fact.clone() });
     }
 }
 
 /// Ends a fact's life. It is kept, because its key has still been seen.
-pub(crate) fn withdraw(txn: &mut Txn<'_>, task: &str, name: &str, key: &str) {
+pub(crate) fn withdraw(txn: &mut Txn<'_>, task: &str, name: &str, key: &str, silence: Silence) {
     let row = keys::fact(task, name, key);
     let fact = txn.get(&row).map_or_else(|| Fact::tombstone(name, key), Stored::into_dated);
     if !fact.withdrawn {
         txn.make_durable();
     }
-    put(txn, row, &Fact { withdrawn: true, ..fact });
+    let is_refuted = fact.is_refuted || silence == Silence::Refutes;
+    put(txn, row, &Fact { withdrawn: true, is_refuted, ..fact });
 }
 
-/// Takes in a fact that a failed write would have established. It counts in a tally, and proves nothing.
+/// Takes in a fact that a write would have established, had it surely happened. It can only count against a call.
 pub(crate) fn suppose(txn: &mut Txn<'_>, task: &str, fact: &Fact) {
-    let row = keys::fact(task, &fact.name, &fact.key);
-    match txn.value::<Fact>(&row).filter(|earlier| earlier.is_event) {
-        // What an earlier write added to the tally must not be lost if this one is resolved as not done.
-        Some(_) => withdraw(txn, task, &fact.name, &fact.key),
-        None => put(txn, row, &Fact { seen: None, is_doubtful: true, ..fact.clone() }),
-    }
+    let earlier = txn.value::<Fact>(&keys::fact(task, &fact.name, &fact.key));
+    let key = match earlier.filter(|earlier| !earlier.is_tombstone()) {
+        None => fact.key.clone(),
+        Some(earlier) if earlier.receipt == fact.receipt => return,
+        // The earlier fact must outlive this one, should the write be resolved as not done.
+        Some(earlier) => {
+            if !earlier.is_event {
+                withdraw(txn, task, &fact.name, &fact.key, Silence::Failed);
+            }
+            key_apart(fact)
+        }
+    };
+    let supposed = Fact { key, seen: None, is_doubtful: true, is_supposed: true, ..fact.clone() };
+    put(txn, keys::fact(task, &fact.name, &supposed.key), &supposed);
 }
 
 /// Confirms or removes what [`suppose`] stored, unless a later run has replaced it.
 pub(crate) fn settle_supposition(txn: &mut Txn<'_>, task: &str, fact: &Fact, happened: bool) {
-    let row = keys::fact(task, &fact.name, &fact.key);
-    match txn.get(&row).map(Stored::into_dated).filter(|stored: &Fact| stored.receipt == fact.receipt) {
-        Some(stored) if happened => put(txn, row, &Fact { is_doubtful: fact.is_doubtful, ..stored }),
-        Some(_) => txn.delete(row),
-        None => {}
+    for key in [&fact.key, &key_apart(fact)] {
+        let row = keys::fact(task, &fact.name, key);
+        let stored = txn.get(&row).map(Stored::into_dated);
+        match stored.filter(|stored| stored.receipt == fact.receipt && stored.is_supposed) {
+            Some(stored) if happened => {
+                put(
+                    txn,
+                    row,
+                    &Fact {
+                        key: key.clone(),
+                        seen: stored.seen,
+                        withdrawn: stored.withdrawn,
+                        ..fact.clone()
+                    },
+                );
+            }
+            Some(_) => txn.delete(row),
+            None => {}
+        }
     }
+}
+
+fn key_apart(fact: &Fact) -> String {
+    format!("{} ({})", fact.key, fact.receipt)
 }
 
 /// A read whose arguments do not name the keys that it gives, as a list's do not.
 pub(crate) struct Listing<'a> {
     /// Stands for the tool and its arguments.
     pub call: &'a str,
-    pub tool: &'a str,
     pub fact: &'a str,
-    /// Whether a key that it does not show may only have been cut off.
-    pub is_partial: bool,
+    pub silence: Silence,
 }
 
 /// What such a read last showed.
 #[derive(Default, Serialize, Deserialize)]
 struct Shown {
     keys: BTreeSet<String>,
-    /// A digest of the values.
-    values: String,
+    /// A digest of the values, or none if it has failed since.
+    values: Option<String>,
 }
 
 impl Listing<'_> {
@@ -94,24 +146,24 @@ impl Listing<'_> {
         let row = keys::listing(task, self.call, self.fact);
         let mut facts: Vec<&mut Fact> = facts.iter_mut().filter(|fact| fact.name == self.fact).collect();
         let values: Vec<&str> = facts.iter().map(|fact| fact.value.as_ref().map_or("", Raw::json)).collect();
-        let mut shown =
-            Shown { keys: facts.iter().map(|fact| fact.key.clone()).collect(), values: digest(&values) };
+        let values = (self.silence != Silence::Failed).then(|| digest(&values));
+        let mut shown = Shown { keys: facts.iter().map(|fact| fact.key.clone()).collect(), values };
         let Stored { value: earlier, version } =
             txn.get(&row).unwrap_or(Stored { value: Shown::default(), version: 0 });
 
         if version > began && earlier.values != shown.values {
-            facts.iter_mut().for_each(|fact| fact.withdrawn = !earlier.keys.contains(&fact.key));
-        }
-        if self.is_partial {
-            shown.keys.extend(earlier.keys);
-        } else {
-            for key in earlier.keys.difference(&shown.keys) {
-                // Another tool may have shown it since, and this one's silence says nothing about that.
-                let fact = txn.value::<Fact>(&keys::fact(task, self.fact, key));
-                if fact.is_some_and(|fact| fact.tool == self.tool) {
-                    withdraw(txn, task, self.fact, key);
-                }
+            for fact in &mut facts {
+                fact.withdrawn = earlier.values.is_none() || !earlier.keys.contains(&fact.key);
             }
+        }
+        for key in earlier.keys.difference(&shown.keys).filter(|_| self.silence != Silence::Partial) {
+            // Another call may have shown it since, and this one's silence says nothing about that.
+            if (1..=version).contains(&txn.version(&keys::fact(task, self.fact, key))) {
+                withdraw(txn, task, self.fact, key, self.silence);
+            }
+        }
+        if self.silence != Silence::Refutes {
+            shown.keys.extend(earlier.keys);
         }
         txn.put(row, &shown, Some(txn.now + MAX_AGE));
     }

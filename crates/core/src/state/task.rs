@@ -249,7 +249,7 @@ impl Session {
             let kinds = reads.facts.iter().map(|fact| {
                 let live =
                     self.facts(catalog).of_kind(txn, fact)?.into_iter().filter_map(Standing::into_live);
-                Ok((fact.as_str().into(), facts::by_key(live)))
+                Ok((fact.as_str().into(), facts::by_key(&Vec::from_iter(live))))
             });
             scope.set_json("facts", Object::from_distinct(kinds.collect::<Result<Vec<_>, _>>()?).into());
             // It is not done until it can be shown to be.

@@ -8,7 +8,7 @@ use super::history::Claim;
 use super::lease::Lease;
 use super::locks::{self, Access};
 use super::{Fact, Key, Proposal, Txn, Version, facts, keys, readings};
-use crate::time::DAY;
+use crate::time::{DAY, HOUR};
 use crate::{Answer, Entry, Event, Receipt, TaskId, Time};
 
 /// A write that is running, or whose outcome is unknown. It holds all that settling it needs, so
@@ -162,11 +162,9 @@ impl OpenWrite {
                     txn.put(marker.clone(), &(), Some(txn.now + facts::MAX_AGE));
                 }
             }
-            Fate::Failed => {
-                self.presumed.iter().for_each(|fact| readings::suppose(txn, &self.task_key(), fact));
-            }
+            Fate::Failed | Fate::Unknown => self.suppose(txn),
             Fate::NotBegun => self.approval.iter().for_each(|approval| approval.store(txn)),
-            Fate::NotDone | Fate::Unknown => {}
+            Fate::NotDone => {}
         }
         match (&self.claim, fate) {
             (Some(claim), Fate::Done(answer)) => claim.record_done(txn, self, answer),
@@ -178,8 +176,18 @@ impl OpenWrite {
 
     /// Ends an unknown write that may be repeated. All that matters is that it may have changed things.
     pub(crate) fn let_go(&self, txn: &mut Txn<'_>) {
-        self.raise_versions(txn);
+        self.record(txn, Fate::Unknown);
         self.remove(txn);
+    }
+
+    fn suppose(&self, txn: &mut Txn<'_>) {
+        let window = self.claim.as_ref().map_or(Some(HOUR), Claim::longest_window);
+        for fact in &self.presumed {
+            // With no value it stops any sum, and an error that no rule names must not do that for ever.
+            let until = window.filter(|_| fact.value.is_none()).map(|window| txn.now + window);
+            let live_until = fact.live_until.into_iter().chain(until).min();
+            readings::suppose(txn, &self.task_key(), &Fact { live_until, ..fact.clone() });
+        }
     }
 
     fn remove(&self, txn: &mut Txn<'_>) {

@@ -61,7 +61,7 @@ impl Run {
             if gate.0.is_replaying || Instant::now() >= give_up {
                 return self.refuse(Verdict::still_waiting());
             }
-            let _ = timeout((began.elapsed() / 4).clamp(FIRST_POLL, LAST_POLL), write_ended).await;
+            let _ = timeout((began.elapsed() / 2).clamp(FIRST_POLL, LAST_POLL), write_ended).await;
         }
     }
 

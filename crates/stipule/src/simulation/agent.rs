@@ -23,14 +23,15 @@ pub(super) enum Scenario {
 
 impl Scenario {
     pub fn any() -> Self {
-        match fastrand::u8(..10) {
-            0..3 => Self::Retries("send"),
-            3 => Self::Retries("pay"),
-            4 => Self::Retries("book"),
-            5 | 6 => Self::Mix(&["get", "get", "list", "refund", "refund_first"]),
-            7 => Self::Mix(&["get", "get", "list", "refund", "refund", "set_total", "reset"]),
-            8 => Self::Mix(&["get", "wire", "wire", "wire", "set_total"]),
-            _ => Self::Mix(&["spend"]),
+        match fastrand::u8(..20) {
+            0..6 => Self::Retries("send"),
+            6 | 7 => Self::Retries("pay"),
+            8 | 9 => Self::Retries("book"),
+            10..13 => Self::Mix(&["get", "get", "list", "refund", "refund_first"]),
+            13..16 => Self::Mix(&["get", "get", "list", "refund", "refund", "set_total", "reset"]),
+            16 | 17 => Self::Mix(&["get", "wire", "wire", "wire", "set_total"]),
+            18 => Self::Mix(&["notify"]),
+            _ => Self::Mix(&["spend", "spend_freely"]),
         }
     }
 }
@@ -63,7 +64,7 @@ impl Job {
             "send" => (release.send().0, json!({release.send().1: number})),
             "get" => ("get", json!({"id": order})),
             "list" | "reset" => (self.tool, json!({})),
-            "set_total" | "wire" => (self.tool, json!({"order": order})),
+            "set_total" | "wire" | "notify" => (self.tool, json!({"order": order})),
             "refund" => ("refund", json!({"id": number, "order": order})),
             _ => (self.tool, json!({"id": number})),
         };
@@ -121,11 +122,10 @@ impl World {
                 continue;
             }
             let attempt = self.attempt(&job).await;
-            let verdict = attempt.answer.as_ref().and_then(|answer| answer.verdict.as_ref());
-            let offers_repeat =
-                attempt.answer.as_ref().is_some_and(|answer| answer.result.text().contains("repeat_of: "));
-            if offers_repeat && fastrand::u8(..4) == 0 {
-                job.repeat_of = verdict.and_then(|verdict| verdict.receipt.clone());
+            let text = attempt.answer.map(|answer| answer.result.text()).unwrap_or_default();
+            let offered = text.split_once("repeat_of: \"").and_then(|(_, rest)| rest.split_once('"'));
+            if let Some((receipt, _)) = offered.filter(|_| fastrand::u8(..4) == 0) {
+                job.repeat_of = Some(Receipt(receipt.to_owned()));
                 job.repeats += 1;
                 self.note("repeated");
             } else if attempt.spans_tasks && round == 0 && fastrand::bool() {
@@ -145,13 +145,21 @@ impl World {
             match (answer.status(), answer.verdict.as_ref().and_then(|verdict| verdict.receipt.as_ref())) {
                 (Status::Ok | Status::AlreadyDone, _) => return,
                 // The server has it, and a changed entry or name keeps the gate from saying so.
-                (Status::OutcomeUnknown, _) if answer.result.text().contains("was done") => return,
+                (Status::OutcomeUnknown, _)
+                    if answer.result.text().contains("was done") && self.has_done(&job) =>
+                {
+                    return;
+                }
                 (Status::OutcomeUnknown, Some(receipt)) => self.resolve(&gate, &receipt.0).await,
                 _ => self.operate(&gate).await,
             }
             sleep(Duration::from_secs(4)).await;
         }
         self.violate(format!("job {} could not be finished", job.number));
+    }
+
+    fn has_done(&self, job: &Job) -> bool {
+        self.state().servers.ledger.iter().any(|effect| effect.job == job.number)
     }
 
     async fn attempt(self: &Arc<Self>, job: &Job) -> Attempt {
@@ -247,6 +255,11 @@ impl World {
                 if is_about_job && !self.state().servers.ledger.iter().any(is_done_there) =>
             {
                 "was told of a write that never happened there"
+            }
+            Status::Unavailable | Status::FailedPrecondition
+                if is_about_job && self.state().servers.receipts.contains(receipt) =>
+            {
+                "was told that a write had not happened, and it had"
             }
             Status::OutcomeUnknown
                 if verdict.is_refusal() && !receipt.is_empty() && self.is_surely_running(receipt) =>

@@ -41,10 +41,16 @@ tools:
     repeat: allow
     requires: {order: args.order}
     changes: {order: args.order}
+  notify: {effect: irreversible, repeat: allow}
   spend:
     effect: write
     window: 100d
     establishes: {spent: {value: 1}}
+    checks: [{that: 'sum(facts.spent.map(key, facts.spent[key])) < 1', else: Over budget.}]
+  spend_freely:
+    effect: write
+    repeat: allow
+    establishes: {spent: {key: '"again"', value: 1}}
     checks: [{that: 'sum(facts.spent.map(key, facts.spent[key])) < 1', else: Over budget.}]
 "#;
 
@@ -100,7 +106,7 @@ impl Release {
 
     fn tools(self) -> Vec<Definition> {
         let (send, id) = self.send();
-        let arguments: [(&str, &[&str]); 11] = [
+        let arguments: [(&str, &[&str]); 13] = [
             (send, &[id, "receipt"]),
             ("pay", &["id", "receipt", "token"]),
             ("book", &["id", "receipt"]),
@@ -111,6 +117,8 @@ impl Release {
             ("reset", &["receipt"]),
             ("refund", &["id", "order", "receipt", "evidence"]),
             ("wire", &["order", "receipt"]),
+            ("notify", &["order", "receipt"]),
+            ("spend_freely", &["id", "receipt"]),
             ("spend", &["id", "receipt"]),
         ];
         let define = |(tool, names): (&str, &[&str])| {

@@ -42,13 +42,13 @@ enum Luck {
 }
 
 impl Luck {
-    fn draw() -> Self {
+    fn draw(may_hang: bool) -> Self {
         match fastrand::u8(..24) {
             0 => Self::NeverSent,
             1 => Self::Declined,
             2..6 => Self::Fails { after_work: fastrand::bool() },
             6..9 => Self::Breaks { lands: fastrand::bool() },
-            9 => Self::Hangs,
+            9 if may_hang => Self::Hangs,
             _ => Self::Fine,
         }
     }
@@ -75,7 +75,7 @@ impl World {
     /// Sends a request. The server goes on with it whether or not anyone still waits.
     pub(super) async fn send(self: Arc<Self>, life: Arc<Life>, call: Delivery) -> Outcome {
         life.go_on().await;
-        let luck = if self.is_calm() { Luck::Fine } else { Luck::draw() };
+        let luck = if self.is_calm() { Luck::Fine } else { Luck::draw(self.has_slow_faults) };
         self.trace(|| format!("sent {} {} to server {}: {luck:?}", call.tool, call.arguments, call.server));
         if luck == Luck::NeverSent {
             return Outcome::unavailable("it is down");
@@ -116,7 +116,7 @@ impl World {
 
     async fn serve(&self, life: &Life, call: &Delivery, luck: Luck) -> Outcome {
         if !self.is_calm() {
-            sleep(delay(luck == Luck::Fine)).await;
+            sleep(delay(luck == Luck::Fine && self.has_slow_faults)).await;
         }
         let is_orphan = life.over_for() > Some(ORPHANS_LAST);
         match luck {

@@ -5,7 +5,7 @@ use stipule_core::state::Txn;
 
 use super::world::World;
 use crate::view::Item;
-use crate::{Decided, Gate, OpenWrite, Receipt};
+use crate::{Decided, Gate, OpenWrite, Raw, Receipt};
 
 impl World {
     pub(super) async fn operate(&self, gate: &Gate) {
@@ -22,8 +22,10 @@ impl World {
         let decision = if fastrand::u8(..8) == 0 { Decided::Denied } else { Decided::Approved };
         if decision == Decided::Approved && self.state().approved.insert(proposal.id().to_owned()) {
             // It is entered first, since the call may run before this hears that it was stored.
-            let evidence: Value = proposal.evidence[0].value.as_ref().unwrap().decode().unwrap();
-            let key = (proposal.task.clone().unwrap(), evidence["id"].as_u64().unwrap() as usize);
+            let decode = |raw: Option<&Raw>| raw.and_then(Raw::decode::<Value>).unwrap_or_default();
+            let evidence = decode(proposal.evidence.first().and_then(|fact| fact.value.as_ref()));
+            let order = decode(proposal.arguments.as_ref())["order"].as_u64().unwrap();
+            let key = (proposal.task.clone().unwrap(), order as usize);
             self.state().servers.approvals.entry(key).or_default().push(evidence);
         }
         let _ = gate.decide(proposal.id(), decision, "").await;

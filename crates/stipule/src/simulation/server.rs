@@ -115,8 +115,12 @@ impl Servers {
             "set_total" => self.change(call.server, call.number("order")),
             "reset" => (0..ORDERS).for_each(|id| self.change(call.server, id)),
             "refund" => self.refund(call)?,
-            "wire" => self.wire(call)?,
-            "spend" if !self.spenders.insert(call.task.clone()) => {
+            "wire" => {
+                self.spend_approval(call)?;
+                self.change(call.server, call.number("order"));
+            }
+            "notify" => self.spend_approval(call)?,
+            "spend" | "spend_freely" if !self.spenders.insert(call.task.clone()) => {
                 return Err("a task went over budget".to_owned());
             }
             _ => {}
@@ -165,14 +169,15 @@ impl Servers {
         self.enter(call, "id")
     }
 
-    fn wire(&mut self, call: &Delivery) -> Result<(), String> {
+    fn spend_approval(&mut self, call: &Delivery) -> Result<(), String> {
         let id = call.number("order");
         let given = self.approvals.get(&(call.task.clone(), id)).filter(|given| !given.is_empty());
         let given = given.ok_or("a write ran without an approval of its own")?;
-        let covering = given.iter().position(|evidence| self.check_fresh(call, id, evidence).is_ok());
+        let covering = given
+            .iter()
+            .position(|evidence| evidence.is_null() || self.check_fresh(call, id, evidence).is_ok());
         let covering = covering.ok_or("a write ran on an approval of stale evidence")?;
         self.approvals.get_mut(&(call.task.clone(), id)).unwrap().remove(covering);
-        self.change(call.server, id);
         Ok(())
     }
 

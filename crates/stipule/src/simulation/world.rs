@@ -55,6 +55,8 @@ pub(super) struct World {
     state: Mutex<State>,
     /// Set for the end of a schedule, when nothing goes wrong any more and every job must get done.
     is_calm: AtomicBool,
+    /// Whether faults that take a lease to clear can happen. Without them, calls overlap more.
+    pub has_slow_faults: bool,
     is_traced: bool,
     began: Instant,
 }
@@ -67,6 +69,7 @@ impl World {
             disk: Disk::new(store, sabotage),
             state: Mutex::default(),
             is_calm: AtomicBool::new(false),
+            has_slow_faults: fastrand::u8(..3) == 0,
             is_traced: std::env::var_os("STIPULE_TRACE").is_some(),
             began: Instant::now(),
         };
@@ -128,8 +131,8 @@ impl World {
             let index = fastrand::usize(..GATEWAYS);
             match fastrand::u8(..24) {
                 0..6 => self.reload(index),
-                6..9 => self.crash(index),
-                9 if self.disk.can_lose_power() => {
+                6..9 if self.has_slow_faults => self.crash(index),
+                9 if self.has_slow_faults && self.disk.can_lose_power() => {
                     (0..GATEWAYS).for_each(|index| self.crash(index));
                     self.disk.lose_power();
                     self.trace(|| "the power is cut".to_owned());
@@ -168,7 +171,9 @@ impl World {
     }
 
     fn begin_outage(&self) -> tokio::task::JoinHandle<()> {
-        let length = Duration::from_millis(fastrand::choice([30, 300, 16_000]).unwrap());
+        let length = Duration::from_millis(
+            fastrand::choice([30, 300, if self.has_slow_faults { 16_000 } else { 100 }]).unwrap(),
+        );
         self.trace(|| format!("the store is down for {length:?}"));
         let disk = Arc::clone(&self.disk);
         disk.is_down.store(true, Relaxed);

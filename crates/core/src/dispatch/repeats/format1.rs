@@ -1,5 +1,6 @@
 //! Finds the writes that format 1 recorded, by making the digests that it would have made of this call.
 
+use super::search::Values;
 use super::{Earlier, Match, Sameness, State};
 use crate::catalog::Level;
 use crate::dispatch::Dispatch;
@@ -43,7 +44,8 @@ impl Dispatch<'_, '_> {
                     at,
                     version: stored.version,
                     claim: Claim { repeat_of, undone_by, ..Claim::default() },
-                    state: State::Done(None),
+                    is_inherited: true,
+                    state: State::Done { result: None, was_troubled: false },
                 };
                 matches.push((earlier, how(&identity)));
             }
@@ -56,7 +58,9 @@ impl Dispatch<'_, '_> {
         let caller = call.session.caller.id.as_str();
         let task = call.session.task.name().map_or(["shared", ""], |name| ["named", name]);
         let mut rows = Vec::new();
-        for (depth, (level, (_, key))) in call.plan.levels.iter().zip(&self.search.levels).enumerate() {
+        for (depth, (level, Values { key, .. })) in
+            call.plan.levels.iter().zip(&self.search.levels).enumerate()
+        {
             let digests = self.format1_digests(depth);
             for name in level.names() {
                 if let (0, Some(key)) = (depth, &call.program_key) {
@@ -81,7 +85,7 @@ impl Dispatch<'_, '_> {
     /// One level's arguments with today's defaults, and with none in case those are new.
     fn format1_digests(&self, depth: usize) -> Vec<String> {
         let level: Option<&Level> = self.call.plan.levels.get(depth).map(|level| &**level);
-        let Some((level, (arguments, _))) = level.zip(self.search.levels.get(depth)) else {
+        let Some((level, Values { arguments, .. })) = level.zip(self.search.levels.get(depth)) else {
             return Vec::new();
         };
         let above = self.call.plan.rules().take(depth).flat_map(|rules| &rules.binds);

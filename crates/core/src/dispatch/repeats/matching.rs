@@ -1,20 +1,20 @@
 //! Whether a call is the same as an earlier write, judged by today's contract.
 
-use stipule_json::Raw;
+use stipule_json::{Json, Raw, pointer};
 
-use super::search::key_digest;
+use super::search::{Values, key_digest};
 use super::{Earlier, Match, Sameness, State};
 use crate::Caller;
 use crate::catalog::Level;
 use crate::contract::rules::Rule;
 use crate::dispatch::Dispatch;
-use crate::expr::Scope;
+use crate::expr::{Keys, Scope};
 use crate::identity::{Form, Likeness, Parameters};
-use crate::state::OpenWrite;
 
 /// One level of this call, beside one level of an earlier one.
 struct Pair<'a> {
     level: &'a Level,
+    values: &'a Values,
     new: &'a Form,
     old: &'a Form,
     /// Whether both are the tools that were called, and whether each is its server's own.
@@ -27,16 +27,17 @@ impl Dispatch<'_, '_> {
     pub(super) fn compare(&self, earlier: &Earlier) -> Option<Match> {
         let levels = &self.call.plan.levels;
         let olds = &earlier.claim.identity.forms;
-        let pairs =
-            levels.iter().zip(&self.search.identity.forms).enumerate().flat_map(|(depth, (level, new))| {
-                olds.iter().enumerate().map(move |(old_depth, old)| Pair {
-                    level,
-                    new,
-                    old,
-                    are_outermost: depth == 0 && old_depth == 0,
-                    are_innermost: (depth + 1 == levels.len(), old_depth + 1 == olds.len()),
-                })
-            });
+        let news = levels.iter().zip(&self.search.identity.forms).zip(&self.search.levels);
+        let pairs = news.enumerate().flat_map(|(depth, ((level, new), values))| {
+            olds.iter().enumerate().map(move |(old_depth, old)| Pair {
+                level,
+                values,
+                new,
+                old,
+                are_outermost: depth == 0 && old_depth == 0,
+                are_innermost: (depth + 1 == levels.len(), old_depth + 1 == olds.len()),
+            })
+        });
         pairs.filter_map(|pair| self.compare_pair(earlier, &pair)).min()
     }
 
@@ -44,12 +45,18 @@ impl Dispatch<'_, '_> {
         let Pair { level, new, old, .. } = pair;
         let tool = self.tool_likeness(earlier, pair)?;
         let are_unchanged = new.parameters == old.parameters;
-        let parameters =
-            Parameters { names: level.schema.names(), aliases: &level.rules.old_arguments, are_unchanged };
+        let parameters = Parameters {
+            names: level.schema.names(),
+            aliases: &level.rules.old_arguments,
+            are_unchanged,
+            outgrown: outgrown_arguments(earlier, pair),
+        };
         let arguments = new.arguments.compare(&old.arguments, &parameters);
         let matched = |by| Some(Match { by, tool, arguments });
         // A guess at the tool needs the arguments to bear it out.
-        let is_borne_out = tool == Likeness::Same || arguments == Likeness::Same;
+        let is_borne_out = tool == Likeness::Same
+            || arguments == Likeness::Same
+            || (arguments != Likeness::Different && new.arguments.shares_a_value(&old.arguments));
 
         let (program_key, old_keys) =
             (self.search.identity.program_keys.first(), &earlier.claim.identity.program_keys);
@@ -58,7 +65,7 @@ impl Dispatch<'_, '_> {
         }
         if let Some(rule) = level.rules.key.as_ref().filter(|_| new.key.is_some())
             && (is_borne_out || are_unchanged)
-            && (new.key == old.key || self.would_have_key(earlier, pair, rule))
+            && has_same_key(earlier, pair, rule)
         {
             return matched(Sameness::ContractKey(rule.id.clone()));
         }
@@ -68,8 +75,12 @@ impl Dispatch<'_, '_> {
             None => program_key.is_some() && !old_keys.is_empty(),
         };
         let is_in_reach = self.is_own(earlier) || (new.key_rules.is_some() && old.key_rules.is_some());
-        // Where a changed tool leaves doubt, a write that may not have happened still blocks.
-        let most = if matches!(earlier.state, State::Done(_)) { Likeness::Same } else { Likeness::Unsure };
+        // Where a changed tool leaves doubt, a write still blocks if its caller never heard that it was done.
+        let most = match earlier.state {
+            State::Open(_) | State::Failed(_) => Likeness::Redefaulted,
+            State::Done { was_troubled: true, .. } => Likeness::Unsure,
+            State::Done { .. } => Likeness::Same,
+        };
         matched(Sameness::Arguments)
             .filter(|_| arguments <= most && is_borne_out && is_in_reach && !are_told_apart)
     }
@@ -90,28 +101,59 @@ impl Dispatch<'_, '_> {
             (false, false) => is_same_target,
             _ => false,
         };
-        (takes_its_place && !call.catalog.knows(&pair.old.tool)).then_some(Likeness::Unsure)
-    }
-
-    /// Whether an open write that was admitted under another `key` rule, or none, has this call's key under today's.
-    fn would_have_key(&self, earlier: &Earlier, pair: &Pair<'_>, rule: &Rule) -> bool {
-        let State::Open(write) = &earlier.state else { return false };
-        // A key that cannot be worked out may be any.
-        pair.new.key_rules != pair.old.key_rules
-            && key_today(write, pair.level, rule).is_none_or(|key| Some(key) == pair.new.key)
+        // An entry that is kept in the contract says that a tool was removed. An open write is not left to that.
+        let is_open = matches!(earlier.state, State::Open(_));
+        let was_removed = !is_open && call.catalog.contract().file.tools.contains_key(&pair.old.tool);
+        (takes_its_place && call.catalog.resolve(&pair.old.tool).is_none() && !was_removed)
+            .then_some(Likeness::Unsure)
     }
 }
 
-fn key_today(write: &OpenWrite, level: &Level, rule: &Rule) -> Option<String> {
-    let mut arguments = write.arguments.as_ref()?.tree().ok()?;
+/// Whether the earlier call has this one's key under today's `rule`, as far as what was kept of it tells.
+fn has_same_key(earlier: &Earlier, pair: &Pair<'_>, rule: &Rule) -> bool {
+    let Pair { new, old, .. } = pair;
+    if new.key_rules == old.key_rules {
+        return new.key == old.key;
+    }
+    if let State::Open(_) = earlier.state {
+        // A key that cannot be worked out may be any.
+        return new.key == old.key
+            || key_today(earlier, pair.level, rule).is_none_or(|key| Some(key) == new.key);
+    }
+    // The old rule gave the same value, but perhaps from another argument.
+    let plain_key = rule.expr.source().trim().strip_prefix("args.").zip(pair.values.key.as_ref());
+    let is_coincidence =
+        matches!(plain_key, Some((name, Keys::One(text))) if old.arguments.has_other_than(name, text));
+    new.key == old.key && !is_coincidence
+}
+
+fn key_today(earlier: &Earlier, level: &Level, rule: &Rule) -> Option<String> {
+    let mut arguments = arguments_today(earlier, level)?;
+    level.schema.fill_defaults(&mut arguments);
+    let mut scope = Scope::default();
+    scope.set_tree("args", &arguments);
+    scope.set_json("caller", Raw::of(&Caller::new(&earlier.caller)));
+    rule.expr.keys(&scope).ok().map(|parts| key_digest(&parts))
+}
+
+/// The names of the earlier call's arguments whose values today's schema refuses.
+fn outgrown_arguments(earlier: &Earlier, pair: &Pair<'_>) -> Vec<String> {
+    let Some(arguments) = arguments_today(earlier, pair.level)
+        .filter(|_| pair.are_innermost == (true, true) && earlier.is_inherited)
+    else {
+        return Vec::new();
+    };
+    let fields = pair.level.schema.problems(&arguments).into_iter().filter_map(|problem| problem.field);
+    fields.filter_map(|field| pointer::steps(&field).next()).collect()
+}
+
+/// What the earlier call's server was sent, under today's names.
+fn arguments_today<'a>(earlier: &'a Earlier, level: &'a Level) -> Option<Json<'a>> {
+    let mut arguments = earlier.state.arguments()?.tree().ok()?;
     for alias in &level.rules.old_arguments {
         if let Some(value) = arguments.remove(&alias.old) {
             arguments.set(alias.new.as_str(), value);
         }
     }
-    level.schema.fill_defaults(&mut arguments);
-    let mut scope = Scope::default();
-    scope.set_tree("args", &arguments);
-    scope.set_json("caller", Raw::of(&Caller::new(&write.caller)));
-    rule.expr.keys(&scope).ok().map(|parts| key_digest(&parts))
+    Some(arguments)
 }

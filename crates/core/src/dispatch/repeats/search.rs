@@ -6,6 +6,7 @@ use indexmap::IndexSet;
 use stipule_json::Raw;
 
 use super::{Earlier, Match, Sameness, State};
+use crate::Catalog;
 use crate::catalog::Level;
 use crate::contract::rules::Rule;
 use crate::digest::digest;
@@ -15,8 +16,11 @@ use crate::expr::{Keys, Scope};
 use crate::identity::{Form, Identity, Outline};
 use crate::state::format1::AnyWrite;
 use crate::state::history::{self, Ended, Index};
-use crate::state::{Key, OpenWrite, Scan, Txn, Version, keys};
+use crate::state::{Key, OpenWrite, Scan, Stored, Txn, Version, keys};
 use crate::time::{DAY, HOUR};
+
+/// How many of a caller's failed or once unknown writes from other catalogs a call is compared with.
+const MAX_TROUBLED: usize = 256;
 
 /// What is known so far of which write a call is.
 #[derive(Default)]
@@ -26,8 +30,13 @@ pub(in crate::dispatch) struct Search {
     pub indexes: Vec<Index>,
     /// The rows that may link to a call that it repeats.
     rows: IndexSet<Key>,
-    /// Each level's arguments and key, which only format 1 needs.
-    pub(super) levels: Vec<(Raw, Option<Keys>)>,
+    pub(super) levels: Vec<Values>,
+}
+
+/// What one level's form was made from.
+pub(super) struct Values {
+    pub arguments: Raw,
+    pub key: Option<Keys>,
 }
 
 impl Search {
@@ -57,7 +66,7 @@ impl Dispatch<'_, '_> {
         let key_rules: Vec<&Rule> =
             call.plan.rules().skip(depth).filter_map(|rules| rules.key.as_ref()).collect();
         self.index_arguments(outline, depth, &key_rules);
-        self.search.levels.push((self.ticket.arguments.clone(), None));
+        self.search.levels.push(Values { arguments: self.ticket.arguments.clone(), key: None });
         self.search.identity.forms.push(Form {
             tool: level.name.clone(),
             arguments: outline.clone(),
@@ -129,15 +138,20 @@ impl Dispatch<'_, '_> {
         };
         let key = key_digest(&parts);
         self.search.file_under(keys::index(&key), level.rules.window, false);
-        self.search.identity.forms.get_mut(depth).into_iter().for_each(|form| form.key = Some(key.clone()));
-        self.search.levels.get_mut(depth).into_iter().for_each(|level| level.1 = Some(parts.clone()));
+        if let Some((form, values)) =
+            self.search.identity.forms.get_mut(depth).zip(self.search.levels.get_mut(depth))
+        {
+            form.key = Some(key);
+            values.key = Some(parts);
+        }
         Ok(())
     }
 
     /// The earlier writes that this call repeats.
     pub(super) fn find_matches(&mut self) -> Vec<(Earlier, Match)> {
         let mut candidates = self.indexed_writes();
-        candidates.extend(self.writes_of_other_catalogs());
+        let inherited = self.writes_of_other_catalogs().into_iter();
+        candidates.extend(inherited.map(|earlier| Earlier { is_inherited: true, ..earlier }));
         let mut matches = self.format1_matches(&candidates);
         let compared =
             candidates.into_iter().filter_map(|earlier| self.compare(&earlier).map(|how| (earlier, how)));
@@ -146,7 +160,7 @@ impl Dispatch<'_, '_> {
         matches.retain(|(earlier, how)| {
             let latest_mark = earlier.claim.undone_by.iter().map(|marker| self.txn.version(marker)).max();
             let may_be_undone =
-                matches!(earlier.state, State::Done(_)) && latest_mark > Some(earlier.version);
+                matches!(earlier.state, State::Done { .. }) && latest_mark > Some(earlier.version);
             !(may_be_undone && how.by == Sameness::Arguments)
         });
         matches.retain(|(earlier, _)| self.call.is_once() || matches!(earlier.state, State::Open(_)));
@@ -167,13 +181,41 @@ impl Dispatch<'_, '_> {
         rows.iter().filter_map(|row| Earlier::load(self.txn, row)).collect()
     }
 
-    /// Open writes that another contract or schema admitted. No index can be trusted to lead to those.
+    /// Writes that another contract or schema admitted, and that a retry is still likely to follow. No
+    /// index can be trusted to lead to those.
     fn writes_of_other_catalogs(&mut self) -> Vec<Earlier> {
-        let all = Scan::under(keys::OPEN_WRITES, usize::MAX);
-        let own = Scan::under(keys::open_writes(self.call.catalog.signature()), usize::MAX);
-        let ranges = [Scan { end: own.start, ..all.clone() }, Scan { start: own.end, ..all }];
-        let writes = ranges.into_iter().flat_map(|range| self.txn.range::<AnyWrite>(range).0);
-        writes.filter_map(|stored| Earlier::of_write(stored.value.0, stored.version)).collect()
+        let (call, txn) = (self.call, &mut *self.txn);
+        let open = call.catalog.open_writes_of_others(txn).into_iter();
+        let mut writes: Vec<Earlier> =
+            open.filter_map(|stored| Earlier::of_write(stored.value.0, stored.version)).collect();
+        if call.is_once() {
+            for range in
+                call.catalog.ranges_of_others(keys::troubled_writes(&call.session.caller.id), MAX_TROUBLED)
+            {
+                let (rows, _) = txn.range::<Key>(range);
+                writes.extend(rows.iter().filter_map(|row| Earlier::load(txn, &row.value)));
+            }
+        }
+        writes
+    }
+}
+
+impl Catalog {
+    /// Whether another catalog has admitted a write that is still open and must run only once.
+    pub fn has_inherited_writes(&self, txn: &mut Txn<'_>) -> bool {
+        self.open_writes_of_others(txn).iter().any(|stored| stored.value.0.once)
+    }
+
+    fn open_writes_of_others(&self, txn: &mut Txn<'_>) -> Vec<Stored<AnyWrite>> {
+        let ranges = self.ranges_of_others(keys::OPEN_WRITES.to_owned(), usize::MAX);
+        ranges.into_iter().flat_map(|range| txn.range(range).0).collect()
+    }
+
+    /// The rows under `prefix` before this catalog's own, and those after.
+    fn ranges_of_others(&self, prefix: Key, limit: usize) -> [Scan; 2] {
+        let own = Scan::under(keys::of_catalog(&prefix, self.signature()), limit);
+        let all = Scan::under(prefix, limit);
+        [Scan { end: own.start, ..all.clone() }, Scan { start: own.end, ..all }]
     }
 }
 
@@ -194,7 +236,8 @@ impl Earlier {
                 at: done.at,
                 version: stored.version,
                 claim: done.claim,
-                state: State::Done(done.result),
+                is_inherited: false,
+                state: State::Done { result: done.result, was_troubled: done.was_troubled },
             });
         }
         let stored = txn.get::<AnyWrite>(row);
@@ -213,10 +256,11 @@ impl Earlier {
             at: write.began,
             version,
             claim: write.claim.clone()?,
+            is_inherited: false,
             state: if write.row.starts_with(keys::OPEN_WRITES) {
                 State::Open(Box::new(write))
             } else {
-                State::Failed
+                State::Failed(Box::new(write))
             },
         })
     }

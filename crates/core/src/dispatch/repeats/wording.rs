@@ -9,13 +9,13 @@ use super::{Earlier, Match, Sameness, State};
 use crate::dispatch::{Dispatch, REPEAT_OF, Stop};
 use crate::identity::Likeness;
 use crate::state::{history, keys};
-use crate::{Answer, Stage, Status, ToolResult, Verdict};
+use crate::{Answer, Receipt, Stage, Status, ToolResult, Verdict};
 
 /// How much of an earlier result `ALREADY_DONE` quotes.
 const MAX_QUOTED_RESULT: usize = 4000;
 
 impl Dispatch<'_, '_> {
-    pub(super) fn tell_of(&mut self, earlier: &Earlier, how: &Match) -> Stop {
+    pub(super) fn tell_of(&mut self, earlier: &Earlier, how: &Match, latest: &Receipt) -> Stop {
         let rule = match &how.by {
             Sameness::ContractKey(rule) => rule.clone(),
             _ => format!("{}.repeat", self.call.plan.name()).into(),
@@ -35,7 +35,7 @@ impl Dispatch<'_, '_> {
         if let Some(doubt) = doubt {
             let advice = format!(
                 "Find out whether it has happened. {}",
-                self.way_round(earlier, how, "If it has not")
+                self.way_round(earlier, how, latest, "If it has not")
             );
             return Verdict {
                 receipt,
@@ -48,19 +48,23 @@ impl Dispatch<'_, '_> {
                 let verdict = result.verdict().unwrap_or_else(|| Verdict::new(Status::Ok, Stage::Result));
                 Stop::Answer(Answer::carrying(result, Verdict { replayed: true, receipt, ..verdict }))
             }
-            result => Verdict { receipt, ..self.already_done(earlier, how, result).by(&rule) }.into(),
+            result => Verdict { receipt, ..self.already_done(earlier, how, latest, result).by(&rule) }.into(),
         }
     }
 
     /// Why it cannot be said that this call is done, if it cannot.
     fn doubt(&self, earlier: &Earlier, how: &Match) -> Option<String> {
         let when = format!("{} (receipt {})", earlier.at.ago(self.txn.now), earlier.receipt);
-        if matches!(earlier.state, State::Failed) {
+        if matches!(earlier.state, State::Failed(_)) {
             Some(format!("The same call was sent {when} and failed, but it may have acted before it failed."))
         } else if how.tool != Likeness::Same {
             Some(format!(
                 "The same call of {}, which may be this tool's old name, was done {when}.",
                 earlier.tool
+            ))
+        } else if how.by == Sameness::Arguments && how.arguments != Likeness::Same {
+            Some(format!(
+                "A call was done {when} that differs only in arguments which the tool has changed since."
             ))
         } else if !self.is_same_entry(earlier) && !self.call.plan.has_key() {
             Some(format!(
@@ -72,7 +76,13 @@ impl Dispatch<'_, '_> {
         }
     }
 
-    fn already_done(&mut self, earlier: &Earlier, how: &Match, result: Option<ToolResult>) -> Verdict {
+    fn already_done(
+        &mut self,
+        earlier: &Earlier,
+        how: &Match,
+        latest: &Receipt,
+        result: Option<ToolResult>,
+    ) -> Verdict {
         let mut reason =
             format!("It was done {} (receipt {}).", earlier.at.ago(self.txn.now), earlier.receipt);
         let since = history::tools_since(self.txn, &earlier.caller, &earlier.receipt, earlier.version);
@@ -90,17 +100,17 @@ impl Dispatch<'_, '_> {
             None => "Its result is not on record.".to_owned(),
         };
         Verdict::refusal(Status::AlreadyDone, reason)
-            .advising(format!("{} {result}", self.way_round(earlier, how, condition)))
+            .advising(format!("{} {result}", self.way_round(earlier, how, latest, condition)))
     }
 
     /// How to run the call all the same, under `condition`.
-    fn way_round(&self, earlier: &Earlier, how: &Match, condition: &str) -> String {
+    fn way_round(&self, earlier: &Earlier, how: &Match, latest: &Receipt, condition: &str) -> String {
         let receipt = &earlier.receipt;
         match (&how.by, &earlier.state) {
             (Sameness::Arguments, _) if self.call.plan.takes_repeat_of() => {
-                format!("{condition}, call again with {REPEAT_OF}: \"{receipt}\".")
+                format!("{condition}, call again with {REPEAT_OF}: \"{latest}\".")
             }
-            (_, State::Failed) => {
+            (_, State::Failed(_)) => {
                 format!("{condition}, a person can run `stipule resolve {receipt} not-done`.")
             }
             _ => "It cannot be done again.".to_owned(),
@@ -109,7 +119,7 @@ impl Dispatch<'_, '_> {
 
     /// A result from another entry is not shown, since it may be another workspace's.
     fn result_of(&mut self, earlier: &Earlier) -> Option<ToolResult> {
-        let State::Done(inline) = &earlier.state else { return None };
+        let State::Done { result: inline, .. } = &earlier.state else { return None };
         let result = inline.clone().or_else(|| self.txn.value::<Raw>(&keys::result(&earlier.receipt)));
         result.filter(|_| self.is_same_entry(earlier))?.as_object().map(ToolResult)
     }

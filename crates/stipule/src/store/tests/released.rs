@@ -34,8 +34,9 @@ impl Upgraded {
         if has_changed {
             properties["priority"] = json!({"default": "normal"});
         }
-        let tools = ["get", "send", "ship", "refund", "pay", "spend"]
-            .map(|name| Definition::new(json!({"name": name, "inputSchema": {"properties": properties}})).unwrap());
+        let tools = ["get", "send", "ship", "refund", "pay", "spend"].map(|name| {
+            Definition::new(json!({"name": name, "inputSchema": {"properties": properties}})).unwrap()
+        });
         let contract = Contract::parse("", include_str!("contract-1.yaml"));
         let gate = Gate::builder(contract, store.clone()).clock(Clock::stopped_at(STORED_AT + later)).build();
         gate.set_entry("shop", if has_changed { "another" } else { "the first" }.to_owned());
@@ -71,12 +72,20 @@ async fn everything_still_holds(store: Store) {
     ];
     let same = Upgraded::new(&store, Duration::ZERO, false);
     same.expect("chat", &blocks).await;
-    let replayed = same.call_in("other", &Request { key: Some("k"), ..Request::new("send", r#"{"id": 3}"#) }).await;
+    let replayed =
+        same.call_in("other", &Request { key: Some("k"), ..Request::new("send", r#"{"id": 3}"#) }).await;
     assert_eq!(replayed.result.text(), "first result");
     assert!(same.sent.lock().is_empty());
-    same.expect("chat", &[("refund", json!({"id": 2, "big": true}), Status::Ok), ("send", json!({"id": 9}), Status::Ok)]).await;
+    same.expect(
+        "chat",
+        &[("refund", json!({"id": 2, "big": true}), Status::Ok), ("send", json!({"id": 9}), Status::Ok)],
+    )
+    .await;
     same.expect("chat", &[("pay", lost(1), Status::Ok), ("pay", lost(1), Status::AlreadyDone)]).await;
-    assert!(include_str!("rows-1.jsonl").contains(same.sent.lock()[2]["token"].as_str().unwrap()), "it keeps its key");
+    assert!(
+        include_str!("rows-1.jsonl").contains(same.sent.lock()[2]["token"].as_str().unwrap()),
+        "it keeps its key"
+    );
 
     let changed = Upgraded::new(&store, Duration::ZERO, true);
     changed.expect("chat", &blocks).await;
@@ -89,7 +98,12 @@ async fn everything_still_holds(store: Store) {
     for write in pending.unknown {
         next_year.gate.resolve(&crate::Receipt(write.id().to_owned()), true, "").await.unwrap().unwrap();
     }
-    next_year.expect("third", &[("send", lost(1), Status::AlreadyDone), ("ship", json!({"id": 2}), Status::AlreadyDone)]).await;
+    next_year
+        .expect(
+            "third",
+            &[("send", lost(1), Status::AlreadyDone), ("ship", json!({"id": 2}), Status::AlreadyDone)],
+        )
+        .await;
     assert!(changed.sent.lock().is_empty() && next_year.sent.lock().is_empty());
     assert_eq!(keys_under(&store, "l/", 9).await, [""; 0], "no lock is left behind");
 }
