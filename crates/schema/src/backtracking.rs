@@ -22,6 +22,8 @@ const LIMITS: [usize; 6] = [64, 256, 1_024, 4_096, 16_384, MAX_BACKTRACKING];
 const BUDGET: usize = 500_000;
 const EARNED_PER_STRING: usize = 64;
 const EARNED_PER_BYTE: usize = 16;
+/// How many bytes can be read in the time of one step.
+const BYTES_PER_STEP: usize = 32;
 
 pub(crate) const TOO_SLOW: &str =
     "takes too long to check against its pattern; send a shorter value, or fewer";
@@ -93,6 +95,8 @@ pub(crate) fn place_of(text: &str, value: &Json<'_>) -> Option<String> {
 pub(crate) struct MeteredPattern {
     pattern: Arc<str>,
     dialect: Dialect,
+    /// Whether it has lookaround and no anchor, and so may read the whole string again at each step.
+    rescans: bool,
     /// One for each of the limits, compiled when it is first needed.
     validators: [OnceLock<Option<Validator>>; LIMITS.len()],
 }
@@ -101,7 +105,9 @@ impl MeteredPattern {
     pub fn new(pattern: &Value, dialect: Dialect) -> Result<Self, ValidationError<'static>> {
         let invalid = || ValidationError::custom(format!("{pattern} is not a valid pattern"));
         let text = pattern.as_str().ok_or_else(invalid)?;
-        let metered = Self { pattern: text.into(), dialect, validators: Default::default() };
+        let rescans = ["(?=", "(?!", "(?<=", "(?<!"].iter().any(|opening| text.contains(opening))
+            && !text.starts_with('^');
+        let metered = Self { pattern: text.into(), dialect, rescans, validators: Default::default() };
         if metered.attempts().next().is_some() { Ok(metered) } else { Err(invalid()) }
     }
 
@@ -123,6 +129,7 @@ impl MeteredPattern {
             }
             budget.left += EARNED_PER_STRING + EARNED_PER_BYTE * text.len();
         }
+        let step_cost = if self.rescans { 1 + text.len() / BYTES_PER_STEP } else { 1 };
         let value = Json::String(text.into());
         for (attempt, (limit, validator)) in self.attempts().enumerate() {
             let matches = match validator.validate(&value) {
@@ -130,7 +137,7 @@ impl MeteredPattern {
                 Err(error) if matches!(error.kind(), ValidationErrorKind::Pattern { .. }) => false,
                 Err(_) => {
                     if let Some(budget) = &mut budget {
-                        budget.left = budget.left.checked_sub(limit)?;
+                        budget.left = budget.left.checked_sub(limit.saturating_mul(step_cost))?;
                     }
                     continue;
                 }

@@ -6,6 +6,7 @@ tests:
       - {call: put, args: {id: A}, error: wrong PIN, expect: TOOL_ERROR}
       - {call: send, args: {to: a, body: A}, expect: {status: FAILED_PRECONDITION, text: in doubt}}
       - {call: merge, args: {ids: [], items: [A]}}
+      - {call: merge, args: {ids: [], items: [B]}, expect: FAILED_PRECONDITION}
       - {call: put, args: {id: A, value: right}}
       - {call: send, args: {to: a, body: A}}
 
@@ -35,9 +36,10 @@ tests:
       - *open
       - {call: wipe}
 
-  - name: a partial read of a key ends the whole one before it
+  - name: a partial read of a key ends the value that a whole one gave
     steps:
       - {call: get, args: {id: 1}, result: {}}
+      - {call: merge, args: {ids: [1, 1]}, expect: {status: FAILED_PRECONDITION, text: One at}}
       - {call: get, args: {id: 1}, result: {more: true}, expect: PARTIAL}
       - {call: merge, args: {ids: [1]}, expect: FAILED_PRECONDITION}
 

@@ -21,7 +21,12 @@ tools:
   wipe:
     effect: write
     checks: [{that: 'facts.open.exists(key, facts.open[key])', else: It is closed.}]
-  merge: {effect: write, repeat: allow, requires: {doc: args.ids}, args: {items: {from: doc}}}
+  merge:
+    effect: write
+    repeat: allow
+    requires: {doc: args.ids}
+    checks: [{that: size(doc) < 2, else: One at a time.}]
+    args: {items: {from: doc}}
   pay:
     effect: write
     repeat: allow

@@ -17,8 +17,10 @@ pub(super) fn path<'b, 'v>(args: Args<'b, 'v>) -> Outcome<'b, 'v> {
 /// `None` if where the path leads depends on the server, so that no answer would be safe for every rule.
 fn resolve(base: &str, path: &str) -> Option<String> {
     let climbs = path.split(SLASHES).any(|part| part == "..");
-    // Many servers take `~` for the home folder, so it is never inside `base`.
-    if path.split(SLASHES).next() == Some("~") {
+    // Many servers take `~` and `~name` for a home folder, so they are never inside `base`.
+    let user = path.split(SLASHES).next().and_then(|first| first.strip_prefix('~'));
+    if user.is_some_and(|name| name.chars().all(|letter| letter.is_alphanumeric() || "._-".contains(letter)))
+    {
         return (!climbs).then(|| normalized("", path));
     }
     let anchor = if base.is_empty() { path } else { base };
@@ -85,6 +87,7 @@ mod tests {
             ("/srv/work", "a/../../b//./c", "/srv/b/c"),
             ("/srv/work", r"a\x2db", r"/srv/work/a\x2db"),
             ("/srv/work", "~/.ssh", "~/.ssh"),
+            ("/srv/work", "~root/.ssh", "~root/.ssh"),
             ("/srv/work", "~$draft.docx", "/srv/work/~$draft.docx"),
             ("", "a/..", "."),
             (r"C:\work\src", r"..\..\..\x", "C:/x"),

@@ -133,6 +133,8 @@ impl Findings {
         let mut silence = Silence::from(status);
         let mut keys = Vec::new();
         match rule.key.as_ref().filter(|key| rule.each.is_none() && !reads_result(key)) {
+            // A look at a part leaves the whole as seen, unless a rule goes by a value that it may contradict.
+            Some(_) if silence == Silence::Partial && !call.catalog.fact_use(&rule.fact).is_read => {}
             Some(key) if shows_nothing => {
                 keys.extend(key.keys(scope).iter().flat_map(Keys::as_slice).cloned())
             }

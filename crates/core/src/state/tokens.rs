@@ -81,7 +81,15 @@ impl Tokens {
         // A dash between words is punctuation. Before them all it may be a sign.
         let is_dash = |token: &str| token.chars().all(|mark| MINUS_SIGNS.contains(mark));
         let mut tokens = split(value).enumerate().filter(|(index, token)| *index == 0 || !is_dash(token));
-        split(value).any(|token| !is_operator(&token)) && tokens.all(|(_, token)| self.has(&token))
+        split(value).any(|token| !is_operator(&token))
+            && tokens.all(|(_, token)| self.has_any_spelling(&token))
+    }
+
+    /// A leading `./` and a last `/` do not change what a path or a URL names.
+    fn has_any_spelling(&self, token: &str) -> bool {
+        let from_here = token.strip_prefix("./").filter(|rest| !rest.starts_with('/')).unwrap_or(token);
+        let bare = from_here.strip_suffix('/').unwrap_or(from_here);
+        self.has(token) || (bare != token && !bare.is_empty() && self.has(bare))
     }
 
     fn has(&self, token: &str) -> bool {
@@ -263,6 +271,15 @@ mod tests {
         ] {
             assert!(Tokens::of_text(said).cover(value), "{said}");
         }
+    }
+
+    #[test]
+    fn a_path_may_be_spelt_from_here_or_with_a_last_slash() {
+        let said = Tokens::of_text("Tidy src and notes.txt");
+        assert_eq!(
+            ["src/", "./src", "./notes.txt", ".//src", "/src/", "./"].map(|value| said.cover(value)),
+            [true, true, true, false, false, false]
+        );
     }
 
     #[test]

@@ -6,7 +6,6 @@ from typing import Annotated, get_args, get_origin
 # The frameworks' top-level packages. Going by names means that none of them is imported.
 FRAMEWORKS = (
     "agent_framework",
-    "agents",
     "autogen_core",
     "fastmcp",
     "google.adk",
@@ -17,9 +16,10 @@ FRAMEWORKS = (
     "mcp",
     "pydantic_ai",
     "strands",
-    "workflows",
 )
 ENDINGS = ("Context", "ContextWrapper", "Runtime", "RunnableConfig", "RunManager", "InjectedToolArg")
+# A program's own package may well have one of these names, so only these very classes count there.
+CLASSES = (("agents", "RunContextWrapper"), ("workflows", "Context"))
 # Some frameworks inject by name alone.
 NAMES = ("ctx", "run_manager", "tool_context")
 
@@ -47,8 +47,11 @@ def _holds_context(hint: object, seen: set[int]) -> bool:
 def _is_context(value: object) -> bool:
     """Whether it is a framework's context class, a subclass of one, or an instance."""
     kind = value if isinstance(value, type) else type(value)
-    return any(
-        base.__name__.endswith(ENDINGS)
-        and any(f"{base.__module__}.".startswith(f"{package}.") for package in FRAMEWORKS)
-        for base in kind.__mro__
-    )
+    return any(_is_a_frameworks(base) for base in kind.__mro__)
+
+
+def _is_a_frameworks(kind: type) -> bool:
+    module = f"{kind.__module__}."
+    if kind.__name__.endswith(ENDINGS) and any(module.startswith(f"{package}.") for package in FRAMEWORKS):
+        return True
+    return (module.partition(".")[0], kind.__name__) in CLASSES

@@ -36,7 +36,15 @@ impl Wire for Gemini {
             ))));
         };
         let candidate = candidates.first().and_then(Raw::as_object).unwrap_or_default();
-        let reason = string(&candidate, "finishReason").or_else(|| string(&candidate, "finish_reason"));
+        let given = ["finishReason", "finish_reason"]
+            .into_iter()
+            .find_map(|key| candidate.get(key).filter(|raw| !raw.is_null()));
+        // Protocol buffers may write an enum as its number.
+        let reason = given.map(|raw| match raw.json() {
+            "1" => "STOP".to_owned(),
+            "2" => "MAX_TOKENS".to_owned(),
+            other => raw.as_str().map_or_else(|| other.to_owned(), std::borrow::Cow::into_owned),
+        });
         let stop = reason.as_deref().map_or(Stop::Complete, Stop::of);
         let message = candidate.object("content").unwrap_or_default();
         let items = list(&message, "parts").unwrap_or_default();

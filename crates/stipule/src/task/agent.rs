@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
+use stipule_core::dispatch::Force;
+use stipule_core::recording::RecordedDecision;
 use stipule_json::{Object, Text};
 
 use crate::provider::{Exports, Proposed, Response, Stop};
+use crate::recorder::Recorder;
 use crate::{
     Answer, Event, Export, Format, Narrowing, Permit, Request, ResponseError, Routing, Step, StoreError,
     Task, Turn, TurnCall, UnknownTool, Verdict,
@@ -125,7 +128,12 @@ impl Task {
 
     fn refuse_unsent(&self, tool: &str, verdict: Verdict) -> Answer {
         let tool = format!("{tool:.128}");
-        self.gate.note(vec![self.session.entry(Event::Refused, &tool).with_verdict(&verdict)]);
+        let mut entries = vec![self.session.entry(Event::Refused, &tool).with_verdict(&verdict)];
+        if self.gate.catalog().contract().file.record {
+            let recorder = Recorder::new(&self.session, &Request::new(&tool, ""), Force::Contract);
+            entries.push(recorder.decided(RecordedDecision::Prevented(Box::new(verdict.clone()))));
+        }
+        self.gate.note(entries);
         Answer::saying(&tool, verdict)
     }
 }

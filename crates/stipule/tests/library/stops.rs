@@ -17,7 +17,9 @@ fn stopped(format: Format, reason: &str) -> Value {
         Format::OpenAi => response["choices"][0]["finish_reason"] = reason.into(),
         Format::OpenAiResponses => response["status"] = reason.into(),
         Format::Anthropic => response["stop_reason"] = reason.into(),
-        Format::Gemini => response["candidates"][0]["finishReason"] = reason.into(),
+        Format::Gemini => {
+            response["candidates"][0]["finishReason"] = reason.parse::<u8>().map_or(reason.into(), Into::into)
+        }
     }
     response
 }
@@ -40,9 +42,9 @@ async fn only_known_good_reasons_run_calls() {
         (Format::OpenAiResponses, "cancelled novel", 0),
         (Format::OpenAiResponses, "incomplete", 1),
         (Format::OpenAiResponses, "completed", 2),
-        (Format::Gemini, "SAFETY MALFORMED_FUNCTION_CALL UNEXPECTED_TOOL_CALL OTHER", 0),
-        (Format::Gemini, "MAX_TOKENS", 1),
-        (Format::Gemini, "STOP", 2),
+        (Format::Gemini, "SAFETY MALFORMED_FUNCTION_CALL UNEXPECTED_TOOL_CALL OTHER 3", 0),
+        (Format::Gemini, "MAX_TOKENS 2", 1),
+        (Format::Gemini, "STOP 1", 2),
     ] {
         for reason in reasons.split(' ') {
             assert_eq!(reminders_after(&stopped(format, reason)).await, expected, "{format}: {reason}");
