@@ -3,9 +3,7 @@
 import json
 import os
 import re
-import shutil
 import sqlite3
-import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, date, datetime
@@ -13,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from processes import ROOT, Json, LineProcess, listening, output, read_lines, talking
+from processes import ROOT, Json, LineProcess, output, read_lines, talking
 
 EXAMPLES = ROOT / "examples"
 REFUSED = "FAILED_PRECONDITION"
