@@ -5,7 +5,7 @@ mod outcome;
 use std::pin::pin;
 use std::sync::Arc;
 
-use stipule::{Answer, Outcome, Permit, Stage, Status, Step, Task, UnknownTool};
+use stipule::{Answer, Outcome, Permit, Plan, Stage, Status, Step, Task, UnknownTool};
 use stipule_json::{Object, Raw};
 use stipule_mcp::{Client, Peer, Reply, Request, Revision, RpcError};
 use tokio::time::{sleep, timeout};
@@ -13,6 +13,7 @@ use tokio::time::{sleep, timeout};
 use self::outcome::{Ran, read_failure, read_reply};
 use crate::consent::{Consent, Consents};
 use crate::gateway::{Gateway, StartError};
+use crate::isolation::UpstreamHandle;
 use crate::origin::Origin;
 use crate::telemetry;
 
@@ -45,10 +46,11 @@ impl Gateway {
             let mut request = Request::new("tools/call", Object::new().with("arguments", Raw::EMPTY_OBJECT));
             self.address(permit, &mut request);
             telemetry::pass_on(&opentelemetry::Context::current(), &mut request.meta);
-            let (gateway, server) = (Arc::clone(self), permit.plan().server());
+            let gateway = Arc::clone(self);
+            let plan = Arc::clone(permit.plan());
             let caller = permit.caller().cloned().unwrap_or_default();
             async move {
-                match gateway.send(server, &caller.id, &request, None).await {
+                match gateway.send(&plan, &caller.id, &request, None).await {
                     (Outcome::Suspended, _) => Outcome::impossible(
                         "its server wants to ask a question, and there is no client to ask",
                     ),
@@ -70,7 +72,7 @@ impl Gateway {
         // A result that came later, through `tasks/result`, would go unchecked.
         request.params.remove("task");
         self.await_tools().await?;
-        self.catch_up_on(&name).await;
+        self.prepare_call(&name, self.caller(origin)).await;
         if origin.mirrors_arguments {
             self.check_mirrors(&name, &arguments, request)?;
         }
@@ -145,7 +147,7 @@ impl Gateway {
         }
         self.address(&permit, request);
         let (outcome, original) = {
-            let mut sending = pin!(self.send(permit.plan().server(), &peer.caller, request, Some(peer)));
+            let mut sending = pin!(self.send(permit.plan(), &peer.caller, request, Some(peer)));
             let watched = async {
                 tokio::select! {
                     biased;
@@ -176,10 +178,10 @@ impl Gateway {
         }
         let (gateway, mut request, peer) = (Arc::clone(self), request.clone(), peer.clone());
         self.address(&permit, &mut request);
-        let server = permit.plan().server();
+        let plan = Arc::clone(permit.plan());
         let watched = peer.clone();
         let gone = async move { watched.gone().await };
-        let work = async move { gateway.send(server, &peer.caller, &request, Some(&peer)).await };
+        let work = async move { gateway.send(&plan, &peer.caller, &request, Some(&peer)).await };
         let (step, original) = permit.see_through_for(gone, work).await;
         (step, original.flatten())
     }
@@ -196,11 +198,18 @@ impl Gateway {
         self.set_mirrors(permit, request);
     }
 
-    async fn send(&self, server: usize, caller: &str, request: &Request, peer: Option<&Peer>) -> Ran {
-        let upstream = match self.upstream_for(server, caller) {
+    async fn send(&self, plan: &Plan, caller: &str, request: &Request, peer: Option<&Peer>) -> Ran {
+        let upstream = match self.upstream_for(plan.server(), caller) {
             Some(Ok(upstream)) => upstream,
             Some(Err(failure)) => return (read_failure(failure), None),
             None => return (Outcome::no_implementation(), None),
+        };
+        let _running = match &upstream {
+            UpstreamHandle::Shared(_) => None,
+            UpstreamHandle::Own(instance) => match Box::pin(self.clear_to_send(plan, instance)).await {
+                Ok(running) => Some(running),
+                Err(failure) => return (read_failure(failure), None),
+            },
         };
         match upstream.request(request, peer).await {
             Ok(reply) => read_reply(reply),

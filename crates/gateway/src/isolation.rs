@@ -19,6 +19,7 @@ use tokio_util::sync::DropGuard;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::Gateway;
+use crate::agreement::OwnTools;
 use crate::changes::Announcement;
 use crate::tools::TOOLS_CHANGED;
 
@@ -38,7 +39,8 @@ pub(crate) struct Instances {
 
 /// One caller's connection, which is stopped when this is dropped.
 pub(crate) struct Instance {
-    upstream: Arc<Upstream>,
+    pub upstream: Arc<Upstream>,
+    pub tools: OwnTools,
     last_used: Mutex<Instant>,
     _stops: DropGuard,
     _follows: AbortOnDropHandle<()>,
@@ -76,14 +78,24 @@ impl Gateway {
         index: usize,
         caller: &str,
     ) -> Option<Result<UpstreamHandle<'_>, Failure>> {
-        let server = self.servers.get(index)?;
-        let running = server.running.as_ref()?;
-        let is_shared =
-            server.is_shared || !self.lasting.serves_http.load(Relaxed) || running.upstream.is_sessionless();
-        if is_shared {
+        let running = self.servers.get(index)?.running.as_ref()?;
+        if !self.is_isolated(index) {
             return Some(Ok(UpstreamHandle::Shared(&running.upstream)));
         }
         Some(running.instances.get(caller, &running.upstream, &self.lasting.changes).map(UpstreamHandle::Own))
+    }
+
+    /// Whether each caller has its own connection to this server.
+    pub(crate) fn is_isolated(&self, index: usize) -> bool {
+        self.lasting.serves_http.load(Relaxed)
+            && self.servers.get(index).is_some_and(|server| {
+                !server.is_shared && server.upstream().is_some_and(|upstream| !upstream.is_sessionless())
+            })
+    }
+
+    pub(crate) fn has_instance(&self, index: usize, caller: &str) -> bool {
+        let running = self.servers.get(index).and_then(|server| server.running.as_ref());
+        running.is_some_and(|running| running.instances.by_caller.lock().contains_key(caller))
     }
 }
 
@@ -117,9 +129,9 @@ impl Instances {
         let audience = watch::channel(Some(Audience::Many)).1;
         let (upstream, changes) =
             Upstream::start_followed(lister.name().to_owned(), self.location.clone(), self.era, audience);
-        let following =
-            follow(Arc::clone(&upstream), changes, caller.into(), Arc::clone(lister), announcements.clone());
+        let following = follow(changes, caller.into(), announcements.clone());
         let instance = Arc::new(Instance {
+            tools: OwnTools::default(),
             last_used: Mutex::new(Instant::now()),
             _stops: upstream.stop_on_drop(),
             _follows: AbortOnDropHandle::new(tokio::spawn(following)),
@@ -162,10 +174,8 @@ async fn stop_idle(by_caller: Weak<ByCaller>) {
 
 /// Passes the changes that a caller's own connection reports to that caller alone.
 async fn follow(
-    upstream: Arc<Upstream>,
     mut changes: broadcast::Receiver<Change>,
     caller: Arc<str>,
-    lister: Arc<Upstream>,
     announcements: broadcast::Sender<Announcement>,
 ) {
     loop {
@@ -174,19 +184,8 @@ async fn follow(
                 let _ =
                     announcements.send(Announcement { notification, only_for: Some(Arc::clone(&caller)) });
             }
-            // A process that starts later may be a newer release, which the gate and the lock must see.
-            Ok(Change::Connected) if upstream.is_process() && lists_differ(&upstream, &lister).await => {
-                lister.restart()
-            }
             Err(RecvError::Closed) => return,
             _ => {}
         }
-    }
-}
-
-async fn lists_differ(one: &Upstream, other: &Upstream) -> bool {
-    match tokio::join!(one.list("tools/list", "tools", None), other.list("tools/list", "tools", None)) {
-        (Ok(one), Ok(other)) => one != other,
-        _ => false,
     }
 }

@@ -3,6 +3,7 @@
 //! [`stdio`] and [`http`] only frame messages. `front` brings either era of client to one form of
 //! request, and [`Gateway`] answers it: tool calls through the gate, the rest by routing.
 
+mod agreement;
 mod call;
 mod changes;
 mod consent;

@@ -92,7 +92,7 @@ impl Gateway {
             let (request, run) = (Request { tool: &tool, arguments, key: key.as_deref() }, |permit| {
                 gateway.run_or_hand_over(permit, &errands)
             });
-            gateway.catch_up_on(&tool).await;
+            gateway.prepare_call(&tool, task.caller()).await;
             Next::Answer(match format {
                 Some(format) => Box::pin(task.call_as(format, &request, run)).await,
                 None => task.call(&request, run).await,
@@ -103,7 +103,7 @@ impl Gateway {
     /// Begins on the calls in a provider's response.
     pub fn relay_response(self: &Arc<Self>, task: Task, response: Text) -> Relay {
         self.relay(|gateway, errands| async move {
-            gateway.catch_up().await;
+            gateway.prepare_response(&response, task.caller()).await;
             Next::Turn(task.dispatch(response, |permit| gateway.run_or_hand_over(permit, &errands)).await)
         })
     }

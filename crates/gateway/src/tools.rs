@@ -235,7 +235,7 @@ impl Gateway {
         }
     }
 
-    async fn catch_up_with(&self, index: usize) {
+    pub(crate) async fn catch_up_with(&self, index: usize) {
         let Some((upstream, known)) = self.upstream(index).zip(self.tools.versions.get(index)) else {
             return;
         };
@@ -243,6 +243,27 @@ impl Gateway {
             let since = Instant::now().checked_sub(FRESH).unwrap_or_else(Instant::now);
             let _ = Box::pin(timeout(START_PATIENCE, self.fetch(index, upstream, since))).await;
         }
+    }
+
+    /// Whether a server is up, and the gate has its latest list.
+    pub(crate) fn is_caught_up(&self, index: usize) -> bool {
+        let latest = self.upstream(index).and_then(|upstream| upstream.tools_version_now());
+        latest
+            .zip(self.tools.versions.get(index))
+            .is_some_and(|(latest, known)| latest == known.load(Relaxed))
+    }
+
+    /// Whether the gate has just these tools of a server, in any order.
+    pub(crate) fn has_list(&self, index: usize, tools: &[Definition]) -> bool {
+        let lists = self.tools.lists.lock();
+        let known = lists.servers.get(index).and_then(|server| server.tools.as_ref());
+        known.is_some_and(|known| known.len() == tools.len() && tools.iter().all(|tool| known.contains(tool)))
+    }
+
+    /// A tool as its server last listed it, whatever the lock says.
+    pub(crate) fn listed_tool(&self, index: usize, name: &str) -> Option<Definition> {
+        let lists = self.tools.lists.lock();
+        lists.servers.get(index)?.tools.as_ref()?.iter().find(|tool| tool.name() == name).cloned()
     }
 
     /// What each server lists now.
@@ -283,7 +304,7 @@ impl Gateway {
 }
 
 /// The tools that can be served, and what is wrong with the others.
-fn read_definitions(listed: &[Raw], must_mirror: bool) -> (Vec<Definition>, Vec<String>) {
+pub(crate) fn read_definitions(listed: &[Raw], must_mirror: bool) -> (Vec<Definition>, Vec<String>) {
     let read = |tool: &Raw| {
         let definition = tool.tree().ok().and_then(|tool| Definition::new(tool.to_value()));
         let definition = definition.ok_or("it has no name, or its JSON is ambiguous")?;

@@ -88,7 +88,6 @@ enum State {
 /// A server, restarted with backoff whenever it goes away.
 pub struct Upstream {
     name: String,
-    is_process: bool,
     is_sessionless: AtomicBool,
     state: watch::Sender<State>,
     changes: broadcast::Sender<Change>,
@@ -117,7 +116,6 @@ impl Upstream {
     ) -> (Arc<Self>, broadcast::Receiver<Change>) {
         let upstream = Arc::new(Self {
             name,
-            is_process: matches!(location, Location::Local(_)),
             is_sessionless: AtomicBool::new(false),
             state: watch::Sender::new(State::Starting),
             changes: broadcast::Sender::new(256),
@@ -211,11 +209,6 @@ impl Upstream {
         }
     }
 
-    /// Whether it is a child process.
-    pub fn is_process(&self) -> bool {
-        self.is_process
-    }
-
     /// Whether it is on HTTP and opened no session when it was last greeted, so that its requests have nothing in common.
     pub fn is_sessionless(&self) -> bool {
         self.is_sessionless.load(Relaxed)
@@ -255,6 +248,11 @@ impl Upstream {
     /// A number that changes whenever the server restarts or says that its tools have. It waits for a restart as a request would.
     pub async fn tools_version(&self) -> Result<u64, Failure> {
         Ok(self.connection().await?.router.tools_version.load(Relaxed))
+    }
+
+    /// Its [`tools_version`](Self::tools_version), if it is up at this moment.
+    pub fn tools_version_now(&self) -> Option<u64> {
+        self.connection_now().map(|connection| connection.router.tools_version.load(Relaxed))
     }
 
     fn connection_now(&self) -> Option<Arc<Connection>> {

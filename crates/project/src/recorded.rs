@@ -34,14 +34,28 @@ impl Project {
         Ok(Some(lock))
     }
 
-    /// The lock for these tools and instructions, unless a server has put one of its own secrets in them.
-    pub fn lock_of(&self, servers: &[ServerTools], instructions: BTreeMap<String, String>) -> Result<Lock> {
+    /// The lock for these tools and instructions. Instructions that show a secret are left out, and a definition that does is an error.
+    pub fn lock_of(
+        &self,
+        servers: &[ServerTools],
+        mut instructions: BTreeMap<String, String>,
+    ) -> Result<Lock> {
+        let secrets = self.secrets();
+        instructions.retain(|server, text| {
+            let shown = secrets.iter().find(|(_, value)| text.contains(value));
+            if let Some((name, _)) = shown {
+                tracing::warn!(
+                    "server `{server}` shows the value of `{name}` in its instructions, which are therefore left out of the lock and withheld from the model"
+                );
+            }
+            shown.is_none()
+        });
         let lock = Lock::of(servers, instructions);
         let text = lock.render();
         let is_shown = |value: &str| text.contains(Raw::of(value).json().trim_matches('"'));
-        match self.secrets().into_iter().find(|(_, value)| is_shown(value)) {
+        match secrets.iter().find(|(_, value)| is_shown(value)) {
             Some((name, _)) => bail!(
-                "a server shows the value of `{name}` in its instructions or a tool's definition, which are therefore neither stored nor printed"
+                "a server shows the value of `{name}` in a tool's definition, which is therefore neither stored nor printed"
             ),
             None => Ok(lock),
         }

@@ -31,6 +31,13 @@ struct Triggers {
     hangups: Hangups,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Trigger {
+    FileChange,
+    /// Whoever sends `SIGHUP` has finished editing.
+    Hangup,
+}
+
 impl Triggers {
     fn add(&mut self, files: impl IntoIterator<Item = std::path::PathBuf>) {
         if let Some(watch) = &mut self.watch {
@@ -38,11 +45,14 @@ impl Triggers {
         }
     }
 
-    async fn next(&mut self) {
-        let Some(watch) = &mut self.watch else { return self.hangups.next().await };
+    async fn next(&mut self) -> Trigger {
+        let Some(watch) = &mut self.watch else {
+            self.hangups.next().await;
+            return Trigger::Hangup;
+        };
         tokio::select! {
-            () = watch.changed() => {}
-            () = self.hangups.next() => {}
+            () = watch.changed() => Trigger::FileChange,
+            () = self.hangups.next() => Trigger::Hangup,
         }
     }
 }
@@ -64,8 +74,8 @@ impl<'a> Reloader<'a> {
 
     pub async fn run(mut self, live: &Live) -> Infallible {
         loop {
-            self.triggers.next().await;
-            match self.reload(live).await {
+            let trigger = self.triggers.next().await;
+            match self.reload(live, trigger).await {
                 Ok(()) => tracing::info!("the changed contract is in force"),
                 Err(error) => {
                     let reason = mistakes_in(&error).map_or_else(|| format!("{error:#}"), Diagnostics::brief);
@@ -76,7 +86,7 @@ impl<'a> Reloader<'a> {
         }
     }
 
-    async fn reload(&mut self, live: &Live) -> Result<()> {
+    async fn reload(&mut self, live: &Live, mut trigger: Trigger) -> Result<()> {
         loop {
             let (project, earlier) = (self.read_and_revoke()?, live.current().gate().clone());
             self.triggers.add(project.files()?);
@@ -88,7 +98,9 @@ impl<'a> Reloader<'a> {
                 .door
                 .map(|(listener, tls)| tls.add_to(project.door()?).map(|door| (listener, door)))
                 .transpose()?;
-            let wholeness = self.saves.as_mut().map(|saves| saves.check_whole(&project, &self.in_force));
+            let is_asked_for = trigger == Trigger::Hangup;
+            let wholeness =
+                self.saves.as_mut().map(|saves| saves.check_whole(&project, &self.in_force, is_asked_for));
             let settings = self.source.settings(&project, Some(&earlier)).await?;
             ensure!(
                 settings.gate.lock().is_some() || earlier.lock().is_none(),
@@ -97,7 +109,10 @@ impl<'a> Reloader<'a> {
             let successor = tokio::select! {
                 successor = live.prepare(settings) => successor?,
                 // A server that hangs must not hold up the change that mends it.
-                () = self.triggers.next() => continue,
+                next = self.triggers.next() => {
+                    trigger = next;
+                    continue;
+                }
             };
             // A mistake that the servers show is the more useful one to report, so this comes after them.
             wholeness.transpose()?;

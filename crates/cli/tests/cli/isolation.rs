@@ -14,15 +14,19 @@ fn token(caller: usize) -> String {
 
 /// Serves to callers numbered from 0. The token after the last steers for caller 0.
 fn serve(sandbox: &mut Sandbox, servers: &Value, callers: usize) -> Process {
+    write_contract(sandbox, servers, &json!({}), callers);
+    sandbox.serve()
+}
+
+fn write_contract(sandbox: &mut Sandbox, servers: &Value, tools: &Value, callers: usize) {
     sandbox.env = (0..=callers).map(|caller| (format!("T{caller}"), token(caller))).collect();
     let entry = |caller| json!({"id": format!("c{caller}"), "token": format!("${{T{caller}}}")});
     let mut tokens: Vec<Value> = (0..callers).map(entry).collect();
     tokens.push(json!({"id": "c0", "token": format!("${{T{callers}}}"), "scopes": ["stipule:steer"]}));
     sandbox.write(
         "stipule.yaml",
-        &json!({"version": 1, "servers": servers, "access": {"tokens": tokens}}).to_string(),
+        &json!({"version": 1, "servers": servers, "tools": tools, "access": {"tokens": tokens}}).to_string(),
     );
-    sandbox.serve()
 }
 
 fn client(gateway: &Process, caller: usize) -> Client {
@@ -131,4 +135,100 @@ fn at_the_bound_an_idle_process_is_stopped_and_a_busy_one_is_not() {
     eventually("there is room", || status(&latecomer.call("act", json!({}))) == "PASSED");
     eventually("the idle process ends", || !is_alive(&pids[7]));
     assert_eq!(pids.iter().filter(|pid| is_alive(pid)).count(), MAX_PROCESSES - 1);
+}
+
+fn purge(is_dry_by_default: bool) -> Value {
+    let properties = json!({"dry_run": {"type": "boolean", "default": is_dry_by_default}});
+    let open = json!({"type": "object", "additionalProperties": true});
+    json!([
+        {"name": "purge", "inputSchema": {"type": "object", "properties": properties}},
+        {"name": "act", "inputSchema": open},
+    ])
+}
+
+/// Serves `purge` under a lock, for dry runs only.
+fn serve_purge(sandbox: &mut Sandbox) -> Process {
+    sandbox.write("tools.json", &purge(true).to_string());
+    let servers = json!({"own": sandbox.server(&["--tools", "@tools.json"])});
+    let checks = json!([{"that": "args.dry_run", "else": "Only dry runs."}]);
+    let tools =
+        json!({"purge": {"effect": "write", "repeat": "safe", "checks": checks}, "act": {"effect": "read"}});
+    write_contract(sandbox, &servers, &tools, 2);
+    assert_eq!(sandbox.run(&["lock"]).code, 0);
+    let gateway = sandbox.serve();
+    client(&gateway, 0).tools();
+    gateway
+}
+
+/// Makes caller 0's call by one of the three routes, and gives the whole answer.
+fn call_by(route: &str, gateway: &Process, tool: &str) -> String {
+    let task = || Api::new(gateway).bearing(&token(2)).open_task(&json!({})).bearing(&token(0));
+    let block = json!({"type": "tool_use", "id": "1", "name": tool, "input": {}});
+    let answer = match route {
+        "/calls" => task().post(route, &json!({"tool": tool, "arguments": {}})).1,
+        "/dispatch" => task().post(route, &json!({"stop_reason": "tool_use", "content": [block]})).1,
+        _ => client(gateway, 0).call(tool, json!({})),
+    };
+    answer.to_string()
+}
+
+const ROUTES: [&str; 3] = ["/mcp", "/calls", "/dispatch"];
+
+#[test]
+fn a_first_call_is_judged_by_the_release_that_would_run_it() {
+    for route in ROUTES {
+        let mut sandbox = Sandbox::new();
+        let gateway = serve_purge(&mut sandbox);
+        sandbox.write("tools.json", &purge(false).to_string());
+        let answer = call_by(route, &gateway, "purge");
+        assert!(answer.contains("dry_run") && sandbox.effects().is_empty(), "{route}: {answer}");
+        assert_eq!(status(&client(&gateway, 0).call("purge", json!({"dry_run": true}))), "OK");
+    }
+}
+
+#[test]
+fn a_process_of_an_older_release_is_replaced_when_its_tool_differs() {
+    let mut sandbox = Sandbox::new();
+    let gateway = serve_purge(&mut sandbox);
+    let mut early = client(&gateway, 0);
+    let old = pid(&mut early, "act");
+    sandbox.write("tools.json", &purge(false).to_string());
+    pid(&mut client(&gateway, 1), "act");
+    assert_eq!(pid(&mut early, "act"), old);
+
+    let refusal = early.call("purge", json!({"dry_run": true}));
+    assert!(status(&refusal) == "UNAVAILABLE" && refusal.to_string().contains("restarted"), "{refusal}");
+    assert_eq!(sandbox.effects().len(), 3);
+    assert_eq!(status(&early.call("purge", json!({"dry_run": true}))), "OK");
+    assert_ne!(pid(&mut early, "act"), old);
+}
+
+#[test]
+fn a_tool_that_changes_in_a_callers_process_is_not_called_unchecked() {
+    let mut sandbox = Sandbox::new();
+    let gateway = serve_purge(&mut sandbox);
+    let mut client = client(&gateway, 0);
+    client.call("act", json!({"tools": purge(false)}));
+    assert_eq!(status(&client.call("purge", json!({}))), "UNAVAILABLE");
+    assert_eq!(sandbox.effects().len(), 1);
+    eventually("the tool is served again", || status(&client.call("purge", json!({}))) == "OK");
+}
+
+#[test]
+fn a_slow_start_does_not_count_against_the_tools_timeout() {
+    std::thread::scope(|scope| {
+        for route in ROUTES {
+            scope.spawn(move || {
+                let mut sandbox = Sandbox::new();
+                let slowly = ["sh", "-c", "sleep 3; exec \"$@\"", "sh"].map(str::to_owned);
+                let command = [slowly.to_vec(), sandbox.fixture_command(&[])].concat();
+                let tools = json!({"act": {"effect": "write", "timeout": "2s"}});
+                write_contract(&mut sandbox, &json!({"own": {"command": command}}), &tools, 2);
+                let gateway = sandbox.serve();
+                client(&gateway, 0).tools();
+                let answer = call_by(route, &gateway, "act");
+                assert!(answer.contains("\"OK\"") && sandbox.effects().len() == 1, "{route}: {answer}");
+            });
+        }
+    });
 }

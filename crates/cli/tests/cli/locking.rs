@@ -326,3 +326,23 @@ fn a_lock_in_format_1_opens_and_withholds_instructions_until_it_is_refreshed() {
     assert_eq!(sandbox.run(&["lock"]).code, 0);
     assert_eq!(instructions(&sandbox), "Be careful.");
 }
+
+#[test]
+fn instructions_that_show_a_secret_are_left_out_and_a_definition_that_does_is_refused() {
+    let mut sandbox = Sandbox::with_contract(&["--name", "Connected with ${API_KEY}"], "");
+    sandbox.env.push(("API_KEY".to_owned(), "hunter2-hunter2".to_owned()));
+    for command in ["lock", "diff"] {
+        let ran = sandbox.run(&[command]);
+        assert!(ran.code == 0 && ran.err.contains("`API_KEY` in its instructions"), "{}{}", ran.out, ran.err);
+        assert!(!ran.out.contains("hunter2") && !ran.err.contains("hunter2"));
+    }
+    let lock = sandbox.read("stipule.lock");
+    assert!(lock.contains("edit_file") && !lock.contains("Connected"), "{lock}");
+
+    let tools = json!([tool("act", "Uses ${API_KEY}", json!({}))]).to_string();
+    let servers = json!({"fixture": sandbox.server(&["--tools", &tools])});
+    sandbox.write("stipule.yaml", &json!({"version": 1, "servers": servers}).to_string());
+    let ran = sandbox.run(&["lock"]);
+    assert!(ran.code == 2 && ran.err.contains("definition") && !ran.err.contains("hunter2"), "{}", ran.err);
+    assert_eq!(sandbox.read("stipule.lock"), lock);
+}
