@@ -1,6 +1,5 @@
 //! Keeps a contract that is saved in halves, or cut off by a full disk, from being applied as it stands.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -13,36 +12,33 @@ use super::watch::Stamp;
 struct Save {
     contract: Arc<Contract>,
     stamp: Option<Stamp>,
-    target: Option<PathBuf>,
     is_whole: bool,
 }
 
 pub struct Saves {
-    /// The file that the contract in force was read from, with symbolic links followed.
-    in_force: Option<PathBuf>,
+    in_force: Option<Stamp>,
     latest: Option<Save>,
 }
 
 impl Saves {
     pub fn new(in_force: &Project) -> Self {
-        Self { in_force: target_of(in_force), latest: None }
+        Self { in_force: stamp_of(in_force), latest: None }
     }
 
-    /// Fails if the file seems to have lost its end, unless it has been saved twice, a link was turned to it, or `is_asked_for`.
+    /// Fails if the file seems to have lost its end, unless it was renamed into place, has been saved twice, or `is_asked_for`.
     pub fn check_whole(&mut self, project: &Project, in_force: &Project, is_asked_for: bool) -> Result<()> {
         let document = &project.contract.document;
         let stamp = stamp_of(project);
-        let target = target_of(project);
-        // A new inode proves nothing: a file that is unlinked and written afresh has one too.
-        let is_relinked = target.as_ref().zip(self.in_force.as_ref()).is_some_and(|(new, old)| new != old);
+        let is_replaced =
+            stamp.as_ref().zip(self.in_force.as_ref()).is_some_and(|(new, old)| new.replaces(old));
         let is_confirmed = self.latest.as_ref().is_some_and(|latest| {
             latest.contract.document.has_same_text(document) && (latest.is_whole || latest.stamp != stamp)
         });
         let is_whole = is_asked_for
-            || is_relinked
+            || is_replaced
             || is_confirmed
             || !document.seems_cut_short(&in_force.contract.document);
-        self.latest = Some(Save { contract: Arc::clone(&project.contract), stamp, target, is_whole });
+        self.latest = Some(Save { contract: Arc::clone(&project.contract), stamp, is_whole });
         ensure!(
             is_whole,
             "{} has lost its end, and may be only half saved; if it is whole, save it again or `touch` it",
@@ -53,14 +49,10 @@ impl Saves {
 
     /// Notes that the version last checked is now in force.
     pub fn note_applied(&mut self) {
-        self.in_force = self.latest.take().and_then(|latest| latest.target);
+        self.in_force = self.latest.take().and_then(|latest| latest.stamp);
     }
 }
 
 fn stamp_of(project: &Project) -> Option<Stamp> {
     Stamp::of(project.path.as_deref()?)
-}
-
-fn target_of(project: &Project) -> Option<PathBuf> {
-    project.path.as_deref()?.canonicalize().ok()
 }

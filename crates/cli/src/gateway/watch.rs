@@ -29,6 +29,18 @@ impl Stamp {
             changed: (file.ino(), file.ctime(), file.ctime_nsec()),
         })
     }
+
+    /// Whether another file has taken the place of `earlier`, as by renaming.
+    #[cfg(unix)]
+    pub fn replaces(&self, earlier: &Self) -> bool {
+        self.changed.0 != earlier.changed.0
+    }
+
+    /// With no stable identity for a file, every change counts as made in place.
+    #[cfg(not(unix))]
+    pub fn replaces(&self, _earlier: &Self) -> bool {
+        false
+    }
 }
 
 #[derive(Default)]

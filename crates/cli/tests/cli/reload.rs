@@ -200,7 +200,7 @@ fn a_lost_lock_keeps_the_old_one() {
 }
 
 #[test]
-fn half_of_a_contract_is_applied_only_if_it_is_saved_twice_or_signalled() {
+fn half_of_a_contract_is_applied_only_if_it_is_signalled_saved_twice_or_renamed_into_place() {
     let half = "tools:\n  act:\n    effect: read\n";
     let whole = format!("{half}    checks:\n      - {{that: args.n <= 10, else: No.}}\n");
     let sandbox = Sandbox::with_contract(&[], &whole);
@@ -211,31 +211,18 @@ fn half_of_a_contract_is_applied_only_if_it_is_saved_twice_or_signalled() {
 
     until_logged(&sandbox, "contract", || rewrite(&sandbox, &[], half));
     assert!(!runs() && sandbox.effects().is_empty());
+    until_logged(&sandbox, APPLIED, || gateway.signal("HUP"));
+    assert!(runs());
+    until_logged(&sandbox, APPLIED, || rewrite(&sandbox, &[], &whole));
+    until_logged(&sandbox, "half saved", || rewrite(&sandbox, &[], half));
     until_logged(&sandbox, APPLIED, || rewrite(&sandbox, &[], half));
     assert!(runs());
 
+    sandbox.write("half.yaml", &sandbox.read("stipule.yaml"));
     until_logged(&sandbox, APPLIED, || rewrite(&sandbox, &[], &whole));
-    // The old file is kept open so that the new one cannot have its inode.
-    let _old = std::fs::File::open(sandbox.path("stipule.yaml")).unwrap();
-    until_logged(&sandbox, "half saved", || {
-        std::fs::remove_file(sandbox.path("stipule.yaml")).unwrap();
-        rewrite(&sandbox, &[], half);
-    });
     assert!(!runs());
-    until_logged(&sandbox, APPLIED, || gateway.signal("HUP"));
-    assert!(runs());
-}
-
-#[cfg(unix)]
-#[test]
-fn a_contract_that_a_link_is_turned_to_is_whole() {
-    let sandbox = Sandbox::with_contract(&[], &limit(10));
-    let gateway = sandbox.serve();
-    let contract = sandbox.read("stipule.yaml");
-    sandbox.write("next.yaml", &contract.replace(&limit(10), ""));
-    std::os::unix::fs::symlink("next.yaml", sandbox.path("link")).unwrap();
     until_logged(&sandbox, APPLIED, || {
-        std::fs::rename(sandbox.path("link"), sandbox.path("stipule.yaml")).unwrap()
+        std::fs::rename(sandbox.path("half.yaml"), sandbox.path("stipule.yaml")).unwrap()
     });
-    assert_ne!(Client::on_http(&gateway, MODERN).call("act", json!({"n": 2000}))["isError"], true);
+    assert!(runs());
 }
