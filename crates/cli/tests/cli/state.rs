@@ -112,6 +112,20 @@ fn a_moved_contract_keeps_its_state_and_a_copy_gets_its_own() {
     assert_eq!(send_under(&sandbox, "copy.yaml"), "OK");
 }
 
+#[test]
+fn a_copy_does_not_inherit_the_state_of_a_deleted_contract() {
+    let sandbox = sandbox_with("");
+    let text = sandbox.read("stipule.yaml");
+    sandbox.write("earlier.yaml", &text);
+    assert_eq!(send_under(&sandbox, "stipule.yaml"), "OK");
+    std::fs::remove_file(sandbox.path("stipule.yaml")).unwrap();
+    // This copy may be given the deleted file's inode.
+    sandbox.write("later.yaml", &text);
+    assert_eq!(send_under(&sandbox, "later.yaml"), "OK");
+    assert_eq!(send_under(&sandbox, "earlier.yaml"), "OK");
+    assert_eq!(databases(&sandbox), 3);
+}
+
 /// Leaves two proposals and an unknown write under `owner`'s contract, and gives their ids.
 fn leave_pending(owner: &Sandbox) -> (Client, [String; 3]) {
     let mut client = owner.client(LEGACY);

@@ -3,6 +3,7 @@
 
 mod cluster;
 mod epoch;
+mod markers;
 mod reader;
 mod schema;
 mod space;
@@ -45,7 +46,8 @@ struct Running {
 
 impl Postgres {
     fn new(space: Space) -> Self {
-        Self { space: Arc::new(space), epoch: Arc::default(), running: Lazy::default() }
+        let epoch = Arc::new(Epoch::new(&space));
+        Self { space: Arc::new(space), epoch, running: Lazy::default() }
     }
 
     pub fn name(&self) -> &str {
@@ -110,7 +112,7 @@ impl Postgres {
     ) -> Result<Vec<Row>, StoreError> {
         let space = Arc::clone(&self.space);
         let limit = i64::try_from(limit).unwrap_or(i64::MAX);
-        let query = async move { space.query(sql, &[(&after, kind), (&limit, Type::INT8)]).await };
+        let query = async move { space.look(sql, &[(&after, kind), (&limit, Type::INT8)]).await };
         self.space.cluster.run(query).await
     }
 }

@@ -2,6 +2,7 @@
 
 mod epoch;
 mod files;
+mod head;
 mod merge;
 mod nameless;
 mod open;

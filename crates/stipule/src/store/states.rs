@@ -64,7 +64,7 @@ impl States {
     }
 }
 
-fn default_folder() -> Result<PathBuf, StoreError> {
+pub(super) fn default_folder() -> Result<PathBuf, StoreError> {
     let home = etcetera::choose_base_strategy()
         .map_err(|_| StoreError::unavailable("there is no home directory to keep it in; name a folder"))?;
     Ok(home.state_dir().unwrap_or_else(|| home.data_dir()).join("stipule"))

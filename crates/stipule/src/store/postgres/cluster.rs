@@ -14,6 +14,7 @@ use crate::store::thread::{Lazy, Thread};
 const CONNECTIONS: usize = 6;
 
 pub(in crate::store) struct Cluster {
+    pub(super) address: String,
     pool: Pool,
     /// The thread ends when the sender is dropped.
     thread: Lazy<(Handle, oneshot::Sender<()>)>,
@@ -22,8 +23,9 @@ pub(in crate::store) struct Cluster {
 impl Cluster {
     pub fn new(url: &str) -> Result<Arc<Self>, StoreError> {
         let (config, tls) = url::configure(url)?;
+        let address = url::address(&config);
         let pool = Pool::builder(Manager::new(config, tls)).max_size(CONNECTIONS).build();
-        Ok(Arc::new(Self { pool: pool.map_err(StoreError::unavailable)?, thread: Lazy::default() }))
+        Ok(Arc::new(Self { address, pool: pool.map_err(StoreError::unavailable)?, thread: Lazy::default() }))
     }
 
     pub fn space(self: &Arc<Self>, name: &str) -> Postgres {
@@ -34,7 +36,7 @@ impl Cluster {
         let cluster = Arc::clone(self);
         let names =
             self.run(in_time(async move { schema::spaces(&mut **cluster.connection().await?).await }));
-        let space = |name| Postgres::new(Space::new(Arc::clone(self), name).known_to_exist());
+        let space = |name| Postgres::new(Space::new(Arc::clone(self), name).listed());
         Ok(names.await?.into_iter().map(space).collect())
     }
 

@@ -16,6 +16,14 @@ const ADD_SPACE: &str = "
 const ADD_EPOCH: &str =
     "INSERT INTO stipule_epochs SELECT id, $2 FROM stipule_spaces WHERE name = $1 ON CONFLICT DO NOTHING";
 
+/// Whether the tables are in the format of an earlier release, whose gateways an upgrade would shut out.
+pub(super) async fn is_older(client: &mut Client) -> Result<bool, StoreError> {
+    let transaction = begin(client).await?;
+    let found = format(&transaction).await?;
+    transaction.commit().await?;
+    Ok(found.is_some_and(|found| found < FORMAT))
+}
+
 pub(super) async fn set_up(client: &mut Client, name: &str) -> Result<(), StoreError> {
     let transaction = begin(client).await?;
     bring_up_to_date(&transaction).await?;
@@ -25,13 +33,13 @@ pub(super) async fn set_up(client: &mut Client, name: &str) -> Result<(), StoreE
     Ok(transaction.commit().await?)
 }
 
-/// The name of each space. A database that has no tables is left without them.
+/// The name of each space. The tables are neither made nor upgraded.
 pub(super) async fn spaces(client: &mut Client) -> Result<Vec<String>, StoreError> {
     let transaction = begin(client).await?;
     match format(&transaction).await? {
         None => return Ok(Vec::new()),
-        Some(FORMAT) => {}
-        Some(_) => bring_up_to_date(&transaction).await?,
+        Some(..=FORMAT) => {}
+        Some(newer) => return Err(StoreError::NewerFormat(newer)),
     }
     let rows = transaction.query_typed("SELECT name FROM stipule_spaces", &[]).await?;
     transaction.commit().await?;

@@ -17,6 +17,17 @@ use crate::store::StoreError;
 /// How long connecting and one statement may take together.
 const TIMEOUT: Duration = Duration::from_secs(5);
 
+const NOT_UPGRADED: &str = "it is in an earlier release's format, and upgrading it would stop that release's \
+    gateways; use that release's `stipule`, or upgrade the gateways first";
+
+/// What a statement does about tables in an older format.
+#[derive(Clone, Copy, PartialEq)]
+enum IfOlder {
+    Upgrade,
+    Refuse,
+    RunAnyway,
+}
+
 pub(super) type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
 
 impl From<tokio_postgres::Error> for StoreError {
@@ -35,20 +46,36 @@ pub(super) struct Space {
     pub cluster: Arc<Cluster>,
     pub name: String,
     is_set_up: AtomicBool,
+    if_older: IfOlder,
 }
 
 impl Space {
     pub fn new(cluster: Arc<Cluster>, name: String) -> Self {
-        Self { cluster, name, is_set_up: AtomicBool::new(false) }
+        Self { cluster, name, is_set_up: AtomicBool::new(false), if_older: IfOlder::Upgrade }
     }
 
-    pub fn known_to_exist(self) -> Self {
-        Self { is_set_up: AtomicBool::new(true), ..self }
+    /// For a space that a listing found. It exists, and an earlier release may be using it.
+    pub fn listed(self) -> Self {
+        Self { is_set_up: AtomicBool::new(true), if_older: IfOlder::Refuse, ..self }
     }
 
     /// Runs a statement whose first parameter is the space's name. An id would not do: in a database
     /// that has been made again, it may be another space's.
     pub async fn query(&self, sql: &str, parameters: &[Parameter<'_>]) -> Result<Vec<Row>, StoreError> {
+        self.run(sql, parameters, self.if_older).await
+    }
+
+    /// The same for a query that suits every format, and so is no reason to upgrade.
+    pub async fn look(&self, sql: &str, parameters: &[Parameter<'_>]) -> Result<Vec<Row>, StoreError> {
+        self.run(sql, parameters, IfOlder::RunAnyway).await
+    }
+
+    async fn run(
+        &self,
+        sql: &str,
+        parameters: &[Parameter<'_>],
+        if_older: IfOlder,
+    ) -> Result<Vec<Row>, StoreError> {
         let name: Parameter<'_> = (&self.name, Type::TEXT);
         let parameters = [&[name], parameters].concat();
         let mut client = None;
@@ -60,8 +87,12 @@ impl Space {
                     outcome => return Ok(outcome?),
                 }
             }
-            schema::set_up(client, &self.name).await?;
-            self.is_set_up.store(true, Relaxed);
+            if if_older == IfOlder::Upgrade || !schema::is_older(client).await? {
+                schema::set_up(client, &self.name).await?;
+                self.is_set_up.store(true, Relaxed);
+            } else if if_older == IfOlder::Refuse {
+                return Err(StoreError::unavailable(NOT_UPGRADED));
+            }
             Ok(client.query_typed(sql, &parameters).await?)
         };
         let outcome = in_time(running).await;

@@ -46,6 +46,12 @@ pub(super) fn configure(url: &str) -> Result<(Config, MakeRustlsConnect), StoreE
     Ok((config, MakeRustlsConnect::new(tls(files)?)))
 }
 
+/// What tells one set of tables from another. It leaves out the password, which a digest would let be guessed.
+pub(super) fn address(config: &Config) -> String {
+    let server = (config.get_hosts(), config.get_hostaddrs(), config.get_ports());
+    format!("{server:?}{:?}", (config.get_dbname(), config.get_user(), config.get_options()))
+}
+
 fn is_local(host: &Host) -> bool {
     let is_loopback = |name: &str| name.parse().is_ok_and(|address: IpAddr| address.is_loopback());
     !matches!(host, Host::Tcp(name) if name != "localhost" && !is_loopback(name))

@@ -42,7 +42,9 @@ impl Marker {
         // Any other error is that of a file system with no such locks. SQLite's own still order the commits.
         while let Err(TryLockError::WouldBlock) = file.try_lock() {
             if Instant::now() > give_up {
-                return Err(StoreError::unavailable("another process is opening it"));
+                return Err(StoreError::unavailable(
+                    "another process is opening it, or has found it overwritten",
+                ));
             }
             std::thread::sleep(Duration::from_millis(2));
         }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::{Connection, OpenFlags};
+use serde::{Deserialize, Serialize};
 
 use crate::store::StoreError;
 
@@ -18,7 +19,7 @@ pub(super) const MARKER: &str = "-epoch";
 const ROOM: usize = 256 * 1024;
 
 /// Tells a file from another that is given its path while it is open.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) struct FileId(u64, u64);
 
 impl FileId {

@@ -4,20 +4,40 @@
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-use super::files::{self, failed_at};
+use super::files::{self, FileId, failed_at};
 use crate::store::StoreError;
 
 const RECORD: &str = "-paths";
 
 /// What is known of the contract that a state belongs to.
-#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Record {
     paths: BTreeSet<PathBuf>,
     /// Of its text, when it was last seen.
     digest: String,
+    /// Of its file, at the same time.
+    identity: Option<Identity>,
+}
+
+/// What a file keeps when it is moved, and a copy lacks. The time is needed because inodes are reused.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct Identity {
+    id: FileId,
+    created: SystemTime,
+}
+
+impl Identity {
+    fn of(path: &Path) -> Option<Self> {
+        let file = path.metadata().ok()?;
+        // Some file systems keep no creation time. A move keeps the modification time too.
+        let created =
+            file.created().ok().filter(|time| *time > UNIX_EPOCH).or_else(|| file.modified().ok())?;
+        Some(Self { id: FileId::of(&file), created: created.max(UNIX_EPOCH) })
+    }
 }
 
 impl Record {
@@ -84,10 +104,11 @@ impl ContractFile {
         Ok(same_file.or_else(|| self.left_behind(&known, &real)).unwrap_or(own))
     }
 
-    /// The state of a contract with this text that is no longer at any of its paths. Of several, as when
-    /// a folder of copies is renamed, it is the one whose path ends most like this one.
+    /// The state of this very file, with this text, if it is no longer at any of its paths. Of several, as
+    /// when a folder of hard links is renamed, it is the one whose path ends most like this one.
     fn left_behind(&self, known: &[(Record, PathBuf)], real: &Path) -> Option<PathBuf> {
         let digest = self.digest().ok()?;
+        let identity = Identity::of(real)?;
         let likeness = |path: &PathBuf| {
             path.components()
                 .rev()
@@ -97,6 +118,7 @@ impl ContractFile {
         };
         let (_, database) = known
             .iter()
+            .filter(|(record, _)| record.identity == Some(identity))
             .filter(|(record, _)| record.digest == digest && record.paths.iter().all(|path| is_gone(path)))
             .max_by_key(|(record, _)| record.paths.iter().map(likeness).max())?;
         tracing::info!("the contract has moved to {}, and keeps its state", real.display());
@@ -113,12 +135,13 @@ impl ContractFile {
 
     fn changed_record(&self, database: &Path) -> Option<Record> {
         let before = Record::beside(database).unwrap_or_default();
-        let mut record = Record { paths: before.paths.clone(), digest: before.digest.clone() };
+        let mut record = before.clone();
         // While the contract is missing, its paths and its last text are what will find the state again.
         if let (Some(real), Ok(digest)) = (resolve(&self.given), self.digest()) {
             record.paths.extend(self.spellings().cloned().chain([real]));
             record.paths.retain(|path| !is_gone(path));
             record.digest = digest;
+            record.identity = Identity::of(&self.given);
         }
         (record != before).then_some(record)
     }

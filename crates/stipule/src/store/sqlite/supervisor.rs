@@ -1,9 +1,12 @@
 //! The writer's loop, which keeps it open on the files that are at the state's paths.
 
+use std::fs::File;
+
 use tokio::sync::mpsc;
 
 use super::Shared;
 use super::files::{self, FileIds};
+use super::head::Head;
 use super::open::open;
 use super::writer::Writer;
 use crate::store::StoreError;
@@ -14,8 +17,15 @@ use crate::store::thread::ticks;
 const RECORD_EVERY: u64 = 4;
 
 pub(super) async fn serve(shared: &Shared, jobs: &mut mpsc::Receiver<Job>) {
-    let mut supervisor =
-        Supervisor { shared, writer: None, trouble: None, health: Health::default(), ticks: 0 };
+    let mut supervisor = Supervisor {
+        shared,
+        writer: None,
+        trouble: None,
+        head: Head::default(),
+        barrier: None,
+        health: Health::default(),
+        ticks: 0,
+    };
     let mut group = Vec::new();
     let mut ticks = ticks();
     loop {
@@ -37,6 +47,9 @@ struct Supervisor<'a> {
     /// It is kept until another has opened, since it may be the only way to a deleted file.
     writer: Option<Writer>,
     trouble: Option<Trouble>,
+    head: Head,
+    /// The marker's lock, held to keep new processes off a database that was overwritten.
+    barrier: Option<File>,
     health: Health,
     ticks: u64,
 }
@@ -50,7 +63,9 @@ enum Trouble {
 
 impl Supervisor<'_> {
     fn commit(&mut self, group: &[Job]) -> Result<Vec<Committed>, StoreError> {
+        self.head.check(&self.shared.path)?;
         let outcome = self.try_commit(group);
+        self.close_if_overwritten();
         if outcome.is_err() {
             self.trouble.get_or_insert(Trouble::Failed);
         }
@@ -66,24 +81,52 @@ impl Supervisor<'_> {
             self.look_at_files()?;
         }
         if group.iter().all(is_empty) {
-            return self.writer().map(|_| vec![Some(0); group.len()]);
+            return self.keep_open().map(|()| vec![Some(0); group.len()]);
         }
-        if let Some(committed) = self.writer()?.commit(group, path)? {
+        if let Some(committed) = self.write(group)? {
             return Ok(committed);
         }
         self.look_at_files()?;
-        self.writer()?.commit(group, path)?.ok_or_else(|| files::moved(path))
+        self.write(group)?.ok_or_else(|| files::moved(path))
+    }
+
+    fn write(&mut self, group: &[Job]) -> Result<Option<Vec<Committed>>, StoreError> {
+        self.keep_open()?;
+        let path = &self.shared.path;
+        self.writer.as_mut().ok_or_else(|| files::moved(path))?.commit(group, path, &mut self.head)
     }
 
     /// An idle gateway puts its files back too, before a new process can start without its claims.
     /// It waits a tick first, for whoever is deleting or replacing them to finish.
     fn tick(&mut self) {
         let _ = self.shared.marker.catch_up();
+        if self.head.is_overwritten() {
+            return;
+        }
         self.ticks += 1;
         if self.trouble == Some(Trouble::FilesLost) {
             let _ = self.commit(&[]);
-        } else if self.look_at_files().unwrap_or(false) && self.ticks.is_multiple_of(RECORD_EVERY) {
-            self.shared.record_contract();
+        } else if self.look_at_files().unwrap_or(false) {
+            if self.ticks.is_multiple_of(RECORD_EVERY) {
+                self.shared.record_contract();
+            }
+            self.look_at_head();
+        }
+    }
+
+    fn look_at_head(&mut self) {
+        if let Some(writer) = &self.writer {
+            let _ = self.head.look(&writer.opened, &self.shared.path);
+            self.close_if_overwritten();
+        }
+    }
+
+    /// What an overwritten database held cannot be put back, so nothing more is read from it.
+    fn close_if_overwritten(&mut self) {
+        if let Err(error) = self.head.check(&self.shared.path) {
+            self.shared.readers.follow(None);
+            tracing::error!("{error}");
+            self.barrier = self.shared.marker.lock().ok();
         }
     }
 
@@ -101,7 +144,7 @@ impl Supervisor<'_> {
         Ok(are_in_place)
     }
 
-    fn writer(&mut self) -> Result<&mut Writer, StoreError> {
+    fn keep_open(&mut self) -> Result<(), StoreError> {
         if self.writer.is_none() || self.trouble.is_some() {
             self.look_at_files()?;
             let opened = open(self.shared, self.writer.as_ref().map(|writer| &writer.opened))?;
@@ -112,6 +155,6 @@ impl Supervisor<'_> {
                 tracing::warn!("the state has been put back; to clear it, stop every gateway first");
             }
         }
-        self.writer.as_mut().ok_or_else(|| files::moved(&self.shared.path))
+        Ok(())
     }
 }

@@ -6,6 +6,7 @@ use rusqlite::{OptionalExtension, params};
 use stipule_core::state::Batch;
 use stipule_json::Raw;
 
+use super::head::Head;
 use super::open::Opened;
 use super::{clock, number};
 use crate::store::queue::{Committed, Job};
@@ -26,15 +27,25 @@ impl Writer {
     }
 
     /// Gives none, and commits nothing, if its files are no longer at `path`.
-    pub fn commit(&mut self, group: &[Job], path: &Path) -> Result<Option<Vec<Committed>>, StoreError> {
-        let outcome = self.transact(group, path);
+    pub fn commit(
+        &mut self,
+        group: &[Job],
+        path: &Path,
+        head: &mut Head,
+    ) -> Result<Option<Vec<Committed>>, StoreError> {
+        let outcome = self.transact(group, path, head);
         if !self.opened.connection.is_autocommit() {
             self.opened.connection.execute_batch("ROLLBACK")?;
         }
         outcome
     }
 
-    fn transact(&mut self, group: &[Job], path: &Path) -> Result<Option<Vec<Committed>>, StoreError> {
+    fn transact(
+        &mut self,
+        group: &[Job],
+        path: &Path,
+        head: &mut Head,
+    ) -> Result<Option<Vec<Committed>>, StoreError> {
         let connection = &self.opened.connection;
         let durable = group.iter().any(|job| job.batch.durable);
         if self.syncs != durable {
@@ -46,8 +57,10 @@ impl Writer {
         if !self.opened.ids.would_keep_a_commit(path)? {
             return Ok(None);
         }
-        let first = clock(connection)? + 1;
-        let committed = (first..)
+        let latest = clock(connection)?;
+        head.observe(latest);
+        head.check(path)?;
+        let committed = (latest + 1..)
             .zip(group)
             .map(|(version, job)| {
                 self.apply(&job.batch, version.cast_signed()).map(|applied| applied.then_some(version))
@@ -56,6 +69,7 @@ impl Writer {
         let connection = &self.opened.connection;
         connection.prepare_cached("UPDATE head SET version = version + ?")?.execute([group.len() as i64])?;
         connection.prepare_cached("COMMIT")?.execute([])?;
+        head.observe(latest + group.len() as u64);
         Ok(Some(committed))
     }
 

@@ -102,3 +102,41 @@ async fn nothing_is_read_or_forgotten_while_the_folder_cannot_be_made() {
     assert_ne!(epoch(&store).await, before);
     assert_eq!(contents(&folder).await.0, ["k1=1"]);
 }
+
+/// Moves everything from the log into the database, and gives that file's contents.
+fn checkpoint(folder: &Path) -> Vec<u8> {
+    let connection = rusqlite::Connection::open(file(folder, "")).unwrap();
+    connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
+    drop(connection);
+    std::fs::read(file(folder, "")).unwrap()
+}
+
+#[tokio::test]
+async fn a_database_that_is_overwritten_in_place_is_closed_to_every_process() {
+    for is_emptied in [false, true] {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::sqlite(folder.path(), "test");
+        write(&store, "k1", 1).await;
+        let backup = checkpoint(folder.path());
+        write(&store, "k2", 2).await;
+        checkpoint(folder.path());
+        // A tick fills the writer's cache, which must not hide the change.
+        tokio::time::sleep(std::time::Duration::from_millis(400)).await;
+        let mut database = std::fs::File::options().write(true).open(file(folder.path(), "")).unwrap();
+        if is_emptied {
+            database.set_len(0).unwrap();
+        } else {
+            std::io::Write::write_all(&mut database, &backup).unwrap();
+        }
+        let noticed = async {
+            while !store.check().await.is_err_and(|error| error.to_string().contains("overwritten")) {
+                tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+            }
+        };
+        tokio::time::timeout(std::time::Duration::from_secs(20), noticed).await.unwrap();
+        for store in [store.clone(), Store::sqlite(folder.path(), "test")] {
+            let refusal = store.commit(putting([put("k2", 3)])).await.unwrap_err();
+            assert!(refusal.to_string().contains("overwritten"), "{refusal}");
+        }
+    }
+}

@@ -36,6 +36,29 @@ async fn an_epoch_that_cannot_be_stored_stops_reads_and_is_retried() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
+async fn an_epoch_that_is_owed_outlives_its_process_and_is_paid_once() {
+    let (url, client) = own_schema().await;
+    let open = |name| Store::postgres(&url, name).unwrap();
+    let ended = open("test");
+    let before = epoch(&ended).await;
+    let unrelated = epoch(&open("unrelated")).await;
+    let jam = "ALTER TABLE stipule_epochs ADD CONSTRAINT stuck CHECK (false) NOT VALID";
+    client.batch_execute(jam).await.unwrap();
+    ended.new_epoch();
+    assert!(ended.check().await.is_err());
+    drop(ended);
+    // An attempt that is under way must fail before the table is freed.
+    tokio::time::sleep(Duration::from_millis(500)).await;
+    client.batch_execute("ALTER TABLE stipule_epochs DROP CONSTRAINT stuck").await.unwrap();
+
+    assert_eq!(epoch(&open("unrelated")).await, unrelated);
+    let after = epoch(&open("test")).await;
+    assert_ne!(after, before);
+    assert_eq!(epoch(&open("test")).await, after);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn dropped_tables_are_made_again_and_no_space_gets_anothers_rows() {
     let (url, client) = own_schema().await;
     let [first, second] = ["first", "second"].map(|name| Store::postgres(&url, name).unwrap());

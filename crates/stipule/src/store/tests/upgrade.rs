@@ -74,3 +74,31 @@ async fn postgres_keeps_its_rows_and_shuts_out_the_earlier_release() {
     let entry = earlier.query_one("SELECT entry FROM stipule_journal WHERE number = 3", &[]).await.unwrap();
     assert_eq!(entry.get::<_, &str>(0), VALUE);
 }
+
+#[cfg(feature = "postgres")]
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn neither_a_listing_nor_reading_a_journal_upgrades_postgres() {
+    let (url, earlier) = own_schema().await;
+    earlier.batch_execute(include_str!("postgres-1.sql")).await.unwrap();
+    earlier.batch_execute("INSERT INTO stipule_spaces VALUES (DEFAULT, 'test', 6, 3)").await.unwrap();
+    let entry = Raw::of(&Entry::default()).to_string();
+    earlier.execute("INSERT INTO stipule_journal VALUES (1, 3, 1, $1)", &[&entry]).await.unwrap();
+
+    let states = crate::States::open(Some(&url)).unwrap();
+    let listed = states.list().await.unwrap().remove(0);
+    let named = states.named("test");
+    for store in [&listed, &named] {
+        assert_eq!(store.journal(0, 9).await.unwrap().len(), 1);
+    }
+    let refusals =
+        [listed.check().await.unwrap_err(), listed.commit(putting([put("k", 1)])).await.unwrap_err()];
+    for refusal in refusals {
+        assert!(refusal.to_string().contains("upgrade the gateways first"), "{refusal}");
+    }
+    let commit = format!("SELECT stipule_commit(1, 1, true{})", ", '{}'".repeat(13));
+    earlier.batch_execute(&commit).await.unwrap();
+
+    named.check().await.unwrap();
+    listed.check().await.unwrap();
+}
