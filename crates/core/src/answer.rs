@@ -1,5 +1,7 @@
 //! What a tool returns, and what its caller is given.
 
+use std::borrow::Cow;
+
 use stipule_json::{Object, Raw};
 
 use crate::{Stage, Status, Verdict};
@@ -126,11 +128,16 @@ impl Answer {
 
     /// The result as a value, without the note that an empty or partial one is given.
     pub fn value(&self) -> Raw {
-        let mut blocks = self.result.0.get("content").and_then(Raw::as_array).unwrap_or_default();
-        if matches!(self.status(), Status::Empty | Status::Partial) && blocks.pop().is_some() {
-            return ToolResult(self.result.0.clone().with("content", Raw::array(&blocks))).value();
+        self.result_as_given().value()
+    }
+
+    pub(crate) fn result_as_given(&self) -> Cow<'_, ToolResult> {
+        if !matches!(self.status(), Status::Empty | Status::Partial) {
+            return Cow::Borrowed(&self.result);
         }
-        self.result.value()
+        let mut blocks = self.result.0.get("content").and_then(Raw::as_array).unwrap_or_default();
+        blocks.pop();
+        Cow::Owned(ToolResult(self.result.0.clone().with("content", Raw::array(&blocks))))
     }
 
     /// Where the call was decided.

@@ -15,6 +15,7 @@ mod limits;
 mod provenance;
 mod reconcile;
 mod repeats;
+mod resend;
 mod tallies;
 mod ticket;
 mod turns;
@@ -33,7 +34,7 @@ use crate::expr::{EvalError, Scope};
 use crate::identity::Outline;
 use crate::state::locks::Access;
 use crate::state::{Fact, Key, OpenWrite, Session, StartAgain, Txn};
-use crate::{Answer, Catalog, Entry, Event, Plan, Receipt, RuleId, Stage, Time, Verdict};
+use crate::{Answer, Catalog, Entry, Event, Occasion, Plan, Receipt, RuleId, Stage, Time, Verdict};
 
 /// The argument by which a model does a finished write again on purpose.
 pub const REPEAT_OF: &str = "repeat_of";
@@ -56,6 +57,8 @@ pub struct Call {
     repeat_of: Option<Receipt>,
     pub(crate) began: Time,
     randomness: u128,
+    /// Where in a model's response it stood, if it came from one.
+    pub occasion: Option<Occasion>,
     /// What happened at admission that the journal should have.
     pub notes: Vec<Entry>,
 }
@@ -205,7 +208,10 @@ impl<'a, 's> Dispatch<'a, 's> {
             stand_ins: Vec::new(),
             observed: Vec::new(),
         };
-        let outcome = dispatch.steps();
+        let outcome = match (dispatch.steps(), dispatch.search.deferred.take()) {
+            (Err(Stop::Refuse(_)), Some(repeat)) => Err(repeat),
+            (outcome, _) => outcome,
+        };
         (dispatch, outcome)
     }
 

@@ -22,6 +22,11 @@ pub(crate) struct Identity {
     /// Digests of the idempotency keys that its attempts carried.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub program_keys: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub occasion: Option<Occasion>,
+    /// A digest of the arguments that were bound from whichever fact of a kind was the latest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bound: Option<String>,
     /// The call as its own tool saw it, then as each tool that it `calls` did.
     pub forms: Vec<Form>,
 }
@@ -30,6 +35,26 @@ impl Identity {
     /// Whether its server's entry is, as far as is known, this one.
     pub fn went_to(&self, server: &Origin) -> bool {
         self.entry.as_ref().is_none_or(|entry| *entry == server.entry)
+    }
+}
+
+/// Where in a model's output a call stood.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Occasion {
+    response: String,
+    position: usize,
+}
+
+impl Occasion {
+    /// The occasion of each call in a response, in order.
+    pub fn all_in(response: &str) -> impl Iterator<Item = Self> + use<> {
+        let response = crate::digest::digest(&[response]);
+        (0..).map(move |position| Self { response: response.clone(), position })
+    }
+
+    /// Whether its response has been dispatched before, as far as the call on the `earlier` occasion.
+    pub(crate) fn is_replay_of(&self, earlier: &Self) -> bool {
+        self.response == earlier.response && self.position <= earlier.position
     }
 }
 

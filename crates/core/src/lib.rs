@@ -31,6 +31,7 @@ pub use caller::{Caller, TaskId};
 pub use catalog::{Catalog, Fault, Plan, READ_ONLY, ServerTools, UnknownTool};
 pub use contract::Contract;
 pub use definition::{Definition, DefinitionError};
+pub use identity::Occasion;
 pub use journal::{Binding, Entry, Event};
 pub use lock::{Lock, LockError};
 pub use recording::Recording;

@@ -50,6 +50,7 @@ pub async fn serve(live: &Arc<Live>, stop: impl Future<Output = ()>) -> Result<(
         requests.close();
         // With no client at all, this still checks the contract against its servers.
         let gateway = live.current();
+        gateway.gate.abandon_all();
         let last = timeout(LAST_ANSWERS, async { tokio::join!(gateway.ready(), requests.wait()) }).await;
         last.map_or(Ok(()), |(started, ())| started)
     };
@@ -66,6 +67,7 @@ pub async fn serve(live: &Arc<Live>, stop: impl Future<Output = ()>) -> Result<(
         () = stop => Ok(()),
         _ = &mut writer => Ok(()),
     };
+    live.current().gate.abandon_all();
     live.current().stop().await;
     requests.close();
     let flushed = async {

@@ -10,6 +10,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::abandoned::Abandoned;
 use crate::driver::{Driver, Guess};
+use crate::inherited::Inherited;
 use crate::leases::Leases;
 use crate::provider::Exports;
 use crate::turns::Turns;
@@ -27,8 +28,7 @@ pub(crate) struct Shared {
     pub driver: Driver,
     pub upkeep: OnceLock<()>,
     pub running: Running,
-    /// Whether an earlier contract may have left a write open. Otherwise a tool with no contract reads no state.
-    pub may_have_inherited_writes: AtomicBool,
+    pub inherited: Inherited,
     /// Where each server is, by its name.
     entries: Mutex<HashMap<String, String>>,
     exports: Mutex<HashMap<Format, Arc<Exports>>>,
@@ -43,6 +43,8 @@ pub(crate) struct Shared {
 pub(crate) struct Running {
     pub abandoned: Arc<Abandoned>,
     pub turns: Arc<Turns>,
+    /// Whether the only client may have gone.
+    pub is_deserted: Arc<AtomicBool>,
     /// Wakes the calls that wait their turn, when a write here ends.
     pub write_ended: Arc<Notify>,
     /// Writes that are running or being recorded.
@@ -108,7 +110,7 @@ impl GateBuilder {
             driver: Driver { store: self.store, clock: self.clock, leases },
             upkeep: OnceLock::new(),
             running,
-            may_have_inherited_writes: AtomicBool::new(false),
+            inherited: Inherited::default(),
             entries: Mutex::default(),
             exports: Mutex::default(),
             lock: self.lock,
@@ -167,8 +169,8 @@ impl Gate {
 
     /// Puts a catalog that is already compiled in force.
     pub fn install(&self, catalog: Arc<Catalog>) {
-        self.0.may_have_inherited_writes.store(catalog.contract().document.is_written(), Relaxed);
         self.journal_counts(&self.0.catalog.swap(catalog));
+        self.0.inherited.forget();
     }
 
     /// The tools in force.
@@ -247,6 +249,12 @@ impl Gate {
     pub fn note(&self, mut entries: Vec<Entry>) {
         entries.iter_mut().for_each(|entry| entry.at = self.now());
         self.0.driver.store.note(entries);
+    }
+
+    /// Says that no caller can be trusted to hear its answer any more, as when a client's pipe has closed.
+    /// A write that ends from now on is recognised in any task.
+    pub fn abandon_all(&self) {
+        self.0.running.is_deserted.store(true, Relaxed);
     }
 
     /// Waits until no write is running.

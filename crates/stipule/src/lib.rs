@@ -99,6 +99,7 @@ mod driver;
 mod functions;
 mod gate;
 mod gates;
+mod inherited;
 mod leases;
 mod permit;
 mod provider;

@@ -4,6 +4,7 @@ mod dispatch;
 mod record;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use stipule_core::Recording;
@@ -193,6 +194,9 @@ impl Run {
     pub fn finish(mut self: Box<Self>, outcome: Outcome) -> impl Future<Output = Step> + Send {
         let recorded = self.recorder.is_some().then(|| Box::new(outcome.clone()));
         let judgement = self.judge(outcome);
+        if self.gate.0.running.is_deserted.load(Relaxed) {
+            self.ticket.abandon();
+        }
         async move {
             let retry_delay = self.call.retry_delay(&judgement, self.retried);
             if let Some(outcome) = recorded {

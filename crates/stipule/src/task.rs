@@ -1,8 +1,8 @@
 mod agent;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
+use stipule_core::Occasion;
 use stipule_core::Recording;
 use stipule_core::dispatch::{Admission, Call, Force};
 use stipule_core::state::{Session, Txn};
@@ -80,16 +80,21 @@ impl Task {
 
     /// Decides a call.
     pub async fn begin(&self, request: &Request<'_>) -> Result<Step, UnknownTool> {
-        self.start(request, Force::Contract).await
+        self.start(request, Force::Contract, None).await
     }
 
     /// Takes in a call that happens, or has happened, whatever the rules say, so that its result
     /// counts. Only arguments that are not JSON get an answer instead of a permit.
     pub async fn assume(&self, request: &Request<'_>) -> Result<Step, UnknownTool> {
-        self.start(request, Force::Regardless).await
+        self.start(request, Force::Regardless, None).await
     }
 
-    async fn start(&self, request: &Request<'_>, force: Force) -> Result<Step, UnknownTool> {
+    async fn start(
+        &self,
+        request: &Request<'_>,
+        force: Force,
+        occasion: Option<Occasion>,
+    ) -> Result<Step, UnknownTool> {
         let (gate, catalog) = (&self.gate, self.gate.catalog());
         gate.start_upkeep();
         let recorder = catalog.contract().file.record.then(|| Recorder::new(&self.session, request, force));
@@ -105,9 +110,8 @@ impl Task {
                 }
             };
         gate.note(std::mem::take(&mut call.notes));
-        if gate.0.may_have_inherited_writes.load(Relaxed) && call.is_unguarded_write() {
-            call.look_for_open_twin();
-        }
+        call.occasion = occasion;
+        gate.heed_inherited_writes(&mut call).await;
         let run = Run::new(gate.clone(), call, recorder);
         Ok(match run.warning_of_abandoned_twin().filter(|_| force == Force::Contract) {
             Some(verdict) => run.refuse(verdict),

@@ -1,21 +1,22 @@
-//! What a gate does in the background: journals counts, sweeps the store and looks for inherited writes.
+//! What a gate does in the background: journals counts, sweeps the store and adopts inherited writes.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use tokio::time::sleep;
 
 use crate::gate::Shared;
-use crate::{Catalog, Effect, Entry, Event, Gate, Plan, Stage, Status};
+use crate::{Catalog, Entry, Event, Gate, Stage, Status};
 
 const TICK: Duration = Duration::from_secs(1);
+/// A gateway on another contract may still be admitting writes.
+const ADOPT_EVERY: Duration = Duration::from_secs(5);
 const COUNT_EVERY: Duration = Duration::from_secs(30);
 
 impl Gate {
     pub(crate) fn start_upkeep(&self) {
         self.0.upkeep.get_or_init(|| {
-            self.every(TICK, |gate| async move { gate.look_for_inherited_writes().await });
+            self.every(ADOPT_EVERY, |gate| async move { gate.adopt_inherited_writes().await });
             self.every(COUNT_EVERY, |gate| async move { gate.journal_counts(&gate.catalog()) });
             self.every(TICK, |gate| async move { gate.store().sweep_if_due(gate.now()).await });
         });
@@ -35,18 +36,6 @@ impl Gate {
                 job(Self(shared)).await;
             }
         });
-    }
-
-    async fn look_for_inherited_writes(&self) {
-        let catalog = self.catalog();
-        let is_unguarded = |plan: &Arc<Plan>| plan.effect() != Effect::Read && !plan.looks_for_repeats();
-        if catalog.contract().document.is_written() && catalog.plans().any(is_unguarded) {
-            // While the store is down, calls that need no state must not wait for it.
-            let has_any = self.transact(|txn| catalog.has_inherited_writes(txn)).await.unwrap_or(false);
-            if Arc::ptr_eq(&catalog, &self.catalog()) {
-                self.0.may_have_inherited_writes.store(has_any, Relaxed);
-            }
-        }
     }
 
     pub(crate) fn journal_counts(&self, catalog: &Catalog) {

@@ -172,6 +172,20 @@ fn a_tightened_contract_applies_to_the_facts_that_it_finds() {
 }
 
 #[test]
+fn an_unknown_write_holds_what_a_new_rule_says_that_it_changes() {
+    let sandbox = sandbox();
+    let rule = "{effect: write, repeat: safe, changes: {order: args.id}}";
+    edit_contract(&sandbox, rule, "{effect: write}");
+    let unknown = Agent::new(&sandbox).call("set_total", json!({"id": "O1", "fail": -32603}));
+    edit_contract(&sandbox, "{effect: write}", rule);
+    let mut agent = Agent::new(&sandbox);
+    agent.read(100);
+    assert_eq!(status(&agent.refund(90)), "OUTCOME_UNKNOWN");
+    sandbox.run(&["resolve", verdict(&unknown)["receipt"].as_str().unwrap(), "done"]);
+    agent.assert_stale();
+}
+
+#[test]
 fn a_failed_read_ends_a_fact_that_a_list_gave() {
     let sandbox = sandbox();
     let mut agent = Agent::new(&sandbox);

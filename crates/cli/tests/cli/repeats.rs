@@ -114,6 +114,7 @@ fn changes() -> Vec<Change> {
 fn no_change_lets_an_unknown_write_through() {
     let change = |tool, arguments, rules, call| Change { tool, arguments, rules, call };
     let only_while_unknown = [
+        change("send", json!({"to": {}}), "{effect: read}", json!({"to": "a"})),
         change("send", json!({"to": {"type": "array"}}), "{effect: write}", json!({"to": ["a"]})),
         change("mail", json!({"to": {}, "cc": {}}), "{effect: write}", json!({"to": "a", "cc": "b"})),
         change("mail", json!({"to": {}}), "{effect: write}", json!({"to": "a"})),
@@ -247,6 +248,19 @@ fn a_write_that_was_unknown_or_abandoned_is_done_in_every_task() {
     eventually("it ends", || sandbox.run(&["log", "--event", "wrote"]).out.contains("send"));
     assert_eq!(status(&in_task(&mut client, "two", &slow)), "ALREADY_DONE");
     assert_eq!(sandbox.effects().len(), 2);
+}
+
+#[test]
+fn a_write_whose_client_has_closed_its_pipe_is_done_in_every_task() {
+    let sandbox = Sandbox::new();
+    let mut client = deploy_send(&sandbox, "{effect: write}");
+    let slow = json!({"to": "a", "sleep": 500});
+    client.begin("tools/call", json!({"name": "send", "arguments": slow, "_meta": {"stipule/task": "one"}}));
+    eventually("it arrives", || sandbox.effects().len() == 1);
+    let gateway = client.process.as_mut().unwrap();
+    drop(gateway.child.stdin.take());
+    gateway.exit_code();
+    assert_eq!(status(&in_task(&mut sandbox.client(LEGACY), "two", &slow)), "ALREADY_DONE");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use stipule_json::Raw;
 use stipule_schema::{Edit, Schema, Strictness};
 
 use crate::contract::file::{Effect, Repeat};
-use crate::contract::rules::{Reconcile, Rules};
+use crate::contract::rules::{Bind, Reconcile, Rules};
 use crate::expr::Scope;
 use crate::{Caller, Definition, Stage, Status, Time, Verdict};
 
@@ -85,6 +85,12 @@ impl Level {
         std::iter::once(&self.name)
             .chain(self.rules.old_names.iter().map(|alias| &alias.old))
             .map(String::as_str)
+    }
+
+    /// Whether `bind` reads a fact that is required as `any`, so that the same arguments may come to mean another record.
+    pub fn follows_latest_fact(&self, bind: &Bind) -> bool {
+        let mut latest = self.rules.requires.iter().filter(|requirement| requirement.keys.is_none());
+        !bind.is_volatile() && latest.any(|requirement| bind.rule.expr.reads(&requirement.fact))
     }
 
     /// Whether the arguments may leave this level other than as they came.

@@ -91,6 +91,7 @@ impl Call {
                     repeat_of,
                     began: now,
                     randomness,
+                    occasion: None,
                     notes,
                 })
             }

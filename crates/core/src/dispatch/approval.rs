@@ -90,7 +90,7 @@ impl Dispatch<'_, '_> {
                 .all(|read| read.text_in(&old) == read.text_in(&new))
     }
 
-    fn approving_rule(&self) -> Flow<Option<RuleId>> {
+    pub(super) fn approving_rule(&self) -> Flow<Option<RuleId>> {
         for ((level, scope), doubts) in
             self.call.plan.levels.iter().zip(&self.ticket.scopes).zip(&self.doubts)
         {

@@ -126,6 +126,10 @@ impl Dispatch<'_, '_> {
             sources: sources.collect(),
         });
         self.ticket.applied.push(bind.rule.id.clone());
+        if level.follows_latest_fact(bind) {
+            let bound = self.search.identity.bound.get_or_insert_default();
+            *bound = digest(&[bound, &value.tree().unwrap_or_default().canonical()]);
+        }
         self.stand_ins.extend(bind.is_volatile().then(|| StandIn::new(bind, scope)));
         Ok(Some(value))
     }

@@ -72,15 +72,13 @@ impl Call {
         !(self.may_open_write() || self.plan.recalls() || limited || self.has_outcomes())
     }
 
-    /// Whether it is a write with no contract, which is compared with no earlier one unless [asked to](Self::look_for_open_twin).
-    pub fn is_unguarded_write(&self) -> bool {
-        self.top.outline.is_none() && self.effect() != Effect::Read
-    }
-
-    /// Has it compared with the writes that are still open, since its tool may have had a contract when they were sent.
+    /// Has it compared with the writes that are still open, since its tool may have run only once when they were sent.
     pub fn look_for_open_twin(&mut self) {
-        let tree = self.arguments.tree().unwrap_or_default();
-        self.top.outline = Some(Arc::new(Outline::new(&tree, self.plan.schema().map(|schema| &**schema))));
+        if self.top.outline.is_none() {
+            let tree = self.arguments.tree().unwrap_or_default();
+            self.top.outline =
+                Some(Arc::new(Outline::new(&tree, self.plan.schema().map(|schema| &**schema))));
+        }
     }
 
     pub(crate) fn origin(&self) -> &Origin {

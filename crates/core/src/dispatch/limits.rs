@@ -7,13 +7,18 @@ use crate::state::task::Phase;
 use crate::state::{Key, keys, limits};
 use crate::{Stage, Status, Verdict};
 
-impl Dispatch<'_, '_> {
-    pub(super) fn current_outcome(&mut self) -> Flow {
-        let Call { session, catalog, plan, .. } = self.call;
+impl<'a> Dispatch<'a, '_> {
+    pub(super) fn phase(&mut self) -> Flow<Phase<'a>> {
+        let Call { session, catalog, top, .. } = self.call;
         // A write that consults the store anyway heeds its task's outcomes, through whichever handle it comes.
-        let consults_store = self.call.top.outline.is_some() && session.task.name().is_some();
+        let consults_store = top.outline.is_some() && session.task.name().is_some();
         let steered = session.steered || (consults_store && session.was_limited(self.txn));
-        let phase = session.phase(self.txn, catalog, steered)?;
+        Ok(session.phase(self.txn, catalog, steered)?)
+    }
+
+    pub(super) fn current_outcome(&mut self) -> Flow {
+        let Call { session, plan, .. } = self.call;
+        let phase = self.phase()?;
         if let Phase::Working { outcome, .. } = &phase {
             // Two writes must not both be let in by an outcome that one of them finishes.
             let counted = outcome

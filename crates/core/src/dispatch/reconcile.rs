@@ -1,12 +1,11 @@
-//! What to do about an unknown write that is in a call's way: ask a read, send it again, or refuse.
+//! What to do about an unknown write that is in a call's way: ask a read, [send it again](super::resend), or refuse.
 
 use stipule_json::{Object, Raw};
 
-use super::{Call, Decision, Dispatch, Flow, Force, Relation, Ticket, unevaluable};
+use super::{Call, Decision, Dispatch, Flow, Force, Relation, unevaluable};
 use crate::contract::rules::{Probe, Reconcile};
 use crate::digest::digest;
 use crate::expr::Scope;
-use crate::state::lease::Lease;
 use crate::state::writes::PreparedProbe;
 use crate::state::{OpenWrite, Txn};
 use crate::{Answer, Status, Verdict};
@@ -29,7 +28,7 @@ impl Inquiry {
     pub fn conclude(&self, txn: &mut Txn<'_>, answer: &Answer) -> bool {
         let mut scope = self.scope.clone();
         scope.set_time("now", txn.now);
-        crate::settle::set_result(&mut scope, &answer.result, |_| true);
+        crate::settle::set_result(&mut scope, &answer.result_as_given(), |_| true);
         let (shows_done, shows_absent) = match answer.status() {
             Status::Ok | Status::Empty | Status::NotFound => (true, true),
             Status::Partial => (true, false),
@@ -59,9 +58,11 @@ impl Call {
         let is_reachable = |server| write.claim.as_ref().is_none_or(|claim| claim.identity.went_to(server));
         let can_resend =
             relation == Relation::Same && write.can_resend && self.plan.resends() && self.is_once();
-        if let Some(arguments) = write.arguments.clone().filter(|_| can_resend && is_reachable(self.origin()))
+        if can_resend
+            && is_reachable(self.origin())
+            && let Some(decision) = self.resend(txn, &write)
         {
-            return self.resend(txn, write, arguments);
+            return decision;
         }
         let (answer, entry) = self.refuse(self.unknown_outcome(txn, &write, relation));
         txn.journal(|| entry);
@@ -88,7 +89,9 @@ impl Call {
     }
 
     fn inquiry(&self, txn: &Txn<'_>, write: OpenWrite) -> Option<Inquiry> {
-        let prepared = write.probe.as_ref()?;
+        // A read would find the run that a deliberate repeat repeats, and take it for the repeat.
+        let is_repeat = write.claim.as_ref().is_some_and(|claim| claim.repeat_of.is_some());
+        let prepared = write.probe.as_ref().filter(|_| !is_repeat)?;
         let Reconcile::Probe(probe) =
             self.catalog.resolve(&prepared.level)?.rules().next()?.reconcile.as_ref()?
         else {
@@ -128,27 +131,6 @@ impl Call {
         let entry = self.catalog.plan(&probe.tool).map_or("", |plan| &self.catalog.origin(plan).entry);
         let names: Vec<&str> = probe.args.iter().map(|(name, _)| name.as_str()).collect();
         digest(&[entry, &probe.tool, &digest(&names)])
-    }
-
-    /// Takes the write over, to send exactly what was sent before. The server knows it by its key.
-    fn resend(&self, txn: &mut Txn<'_>, write: OpenWrite, arguments: Raw) -> Decision {
-        let (dispatch, outcome) = Dispatch::run(self, txn, Force::Regardless);
-        let ticket = dispatch.finish();
-        if outcome.is_err() {
-            return Decision::Wait;
-        }
-        let mut write =
-            OpenWrite { fence: write.fence + 1, lease: Lease::new(txn), is_abandoned: false, ..write };
-        // This attempt may bring a program's key that the first did not have.
-        if let Some((claim, attempt)) =
-            write.claim.as_mut().zip(ticket.write.as_ref().and_then(|write| write.claim.as_ref()))
-        {
-            claim.absorb(attempt);
-        }
-        write.claim.iter().for_each(|claim| claim.link_open(txn, &write));
-        write.store(txn);
-        txn.make_durable();
-        Decision::Run(Ticket { arguments, write: Some(Box::new(write)), is_open: true, ..ticket })
     }
 }
 

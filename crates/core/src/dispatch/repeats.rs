@@ -1,6 +1,7 @@
 //! What a call gets if it repeats an earlier write. `docs/writes.md` has the table of cases.
 
 mod format1;
+mod inherited;
 mod matching;
 mod search;
 mod wording;
@@ -138,7 +139,14 @@ impl Dispatch<'_, '_> {
             let is_same = how.tool.max(how.arguments) == Likeness::Same && self.is_own(earlier);
             return self.follow(&write.row, if is_same { Relation::Same } else { Relation::Alike });
         }
-        Err(self.tell_of(earlier, how, latest))
+        let stop = self.tell_of(earlier, how, latest);
+        // Whether it goes to the same record is known only once its arguments are bound.
+        if how.by == Sameness::Arguments && earlier.claim.identity.bound.is_some() && !self.search.is_complete
+        {
+            self.search.deferred = Some(stop);
+            return Ok(());
+        }
+        Err(stop)
     }
 
     /// Waits for the open write that this call repeats.

@@ -139,7 +139,11 @@ impl Outline {
         for old in retired {
             let renamed = unmatched.iter().find(|(_, new)| new.compare(old) == Likeness::Same);
             match renamed.map(|(name, _)| *name) {
-                Some(name) => _ = unmatched.remove(name),
+                Some(name) => {
+                    unmatched.remove(name);
+                    // A flag has too few values to show a rename: `enable` may have become `disable`.
+                    likeness = likeness.max(if old.is_flag() { Likeness::Unsure } else { Likeness::Same });
+                }
                 None => has_lost_value = true,
             }
         }
@@ -154,6 +158,10 @@ impl Outline {
 }
 
 impl Argument {
+    fn is_flag(&self) -> bool {
+        ["true", "false", "null"].iter().any(|flag| self.spellings.contains(&digest(&[flag])))
+    }
+
     /// Whether leaving it out would have meant the same.
     fn is_default(&self) -> bool {
         self.defaults.contains_key("")

@@ -47,7 +47,7 @@ impl Findings {
         let task = call.session.key();
         let mut facts = Cow::Borrowed(if in_time { self.facts.as_slice() } else { &[] });
         for (fact, silence) in &self.listed {
-            let listing = Listing { call: &call.fingerprint(), fact, silence: *silence };
+            let listing = Listing { call: &digest_of_read(call, ticket), fact, silence: *silence };
             listing.replace(txn, task, facts.to_mut(), ticket.seen.unwrap_or(0));
         }
         facts.iter().for_each(|fact| readings::establish(txn, task, fact, ticket.seen));
@@ -150,6 +150,16 @@ impl Findings {
         }
         self.withdrawn.extend(keys.into_iter().map(|key| ((rule.fact.clone(), key), silence)));
     }
+}
+
+/// The same for two reads that ask their server the same thing, by whichever name and with whichever defaults spelt out.
+fn digest_of_read(call: &Call, ticket: &Ticket) -> String {
+    let mut arguments = ticket.arguments.tree().unwrap_or_default();
+    for bind in call.plan.rules().flat_map(|rules| &rules.binds).filter(|bind| bind.is_volatile()) {
+        arguments.remove(&bind.argument);
+    }
+    call.plan.levels.last().inspect(|level| level.schema.fill_defaults(&mut arguments));
+    crate::digest::digest(&[&call.origin().name, call.plan.definition().name(), &arguments.canonical()])
 }
 
 fn gather_scalars(value: &Json<'_>, found: &mut Vec<String>) {

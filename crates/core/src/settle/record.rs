@@ -9,7 +9,7 @@ use crate::state::history::{self, Ended};
 use crate::state::writes::Fate;
 use crate::state::{Fact, OpenWrite, StartAgain, Txn, facts, keys};
 use crate::time::MINUTE;
-use crate::{Answer, Entry, Event, Stage};
+use crate::{Answer, Entry, Event, Stage, Status};
 
 /// How long a failure counts towards `attempts`.
 const FAILURES_COUNT_FOR: Duration = MINUTE.saturating_mul(10);
@@ -76,12 +76,14 @@ impl Judgement {
             call.session.update(txn, |_| {})?;
         }
         let in_time = ticket.write.as_ref().is_none_or(|write| self.close(txn, write, ticket));
-        let is_breach = self.effected == Effected::Yes && self.answer.status().is_error();
-        if let Some(write) = ticket.write.as_ref().filter(|_| is_breach && in_time) {
+        // It happened, and its result is a breach, empty or partial. A budget must count it all the same.
+        let shows_nothing = self.answer.status() != Status::Ok && !self.establishes();
+        let is_unconfirmed = self.effected == Effected::Yes && shows_nothing;
+        if let Some(write) = ticket.write.as_ref().filter(|_| is_unconfirmed && in_time) {
             write.presume(txn, |fact| Fact { is_doubtful: true, ..fact });
         }
         // A write that another task has sent again still counts in the budget of its own.
-        let is_done = self.effected == Effected::Yes && in_time && !is_breach;
+        let is_done = self.effected == Effected::Yes && in_time && !is_unconfirmed;
         if let Some(write) = ticket.write.as_ref().filter(|write| is_done && write.task != call.session.task)
         {
             write.presume(txn, |fact| fact);

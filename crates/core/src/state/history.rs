@@ -192,7 +192,7 @@ impl Claim {
         let done = Done {
             receipt: write.receipt.clone(),
             caller: write.caller.clone(),
-            at: txn.now,
+            at: if answer.is_some() { txn.now } else { write.began },
             claim,
             was_troubled: write.spans_tasks,
             was_answered: answer.is_some(),

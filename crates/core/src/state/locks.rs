@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Key, OpenWrite, StartAgain, Txn, keys};
+use super::{OpenWrite, StartAgain, Txn, keys};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -49,27 +49,23 @@ pub(crate) fn blocker(
     Ok(Some(Box::new(write)))
 }
 
-pub(crate) fn take_all(txn: &mut Txn<'_>, write: &OpenWrite) {
-    for (key, access) in &write.locks {
-        let mut lock = txn.value::<Lock>(key).unwrap_or_default();
-        lock.access = *access;
-        lock.holders.push(holder(&write.row).to_owned());
-        txn.put(key.clone(), &lock, None);
-    }
+/// Adds the write in `row` to a lock's holders. Only a write that is adopted can find an exclusive lock taken.
+pub(crate) fn take(txn: &mut Txn<'_>, row: &str, key: &str, access: Access) {
+    let mut lock = txn.value::<Lock>(key).unwrap_or_default();
+    lock.access = lock.access.max(access);
+    lock.holders.retain(|other| other != holder(row));
+    lock.holders.push(holder(row).to_owned());
+    txn.put(key.to_owned(), &lock, None);
 }
 
 pub(crate) fn release_all(txn: &mut Txn<'_>, write: &OpenWrite) {
-    for (key, access) in &write.locks {
-        let mut lock = if *access == Access::Shared {
-            txn.value::<Lock>(key).unwrap_or_default()
-        } else {
-            Lock::default()
-        };
+    for (key, _) in &write.locks {
+        let mut lock = txn.value::<Lock>(key).unwrap_or_default();
         lock.holders.retain(|other| other != holder(&write.row));
         if lock.holders.is_empty() { txn.delete(key.clone()) } else { txn.put(key.clone(), &lock, None) }
     }
 }
 
-fn holder(row: &Key) -> &str {
+fn holder(row: &str) -> &str {
     row.strip_prefix(keys::OPEN_WRITES).unwrap_or(row)
 }

@@ -157,9 +157,11 @@ impl Listing<'_> {
             }
         }
         for key in earlier.keys.difference(&shown.keys).filter(|_| self.silence != Silence::Partial) {
-            // Another call may have shown it since, and this one's silence says nothing about that.
-            if (1..=version).contains(&txn.version(&keys::fact(task, self.fact, key))) {
-                withdraw(txn, task, self.fact, key, self.silence);
+            match txn.get::<Fact>(&keys::fact(task, self.fact, key)) {
+                Some(fact) if fact.version <= version => withdraw(txn, task, self.fact, key, self.silence),
+                // Another read has shown it since. It has changed, perhaps before that read and perhaps after.
+                Some(fact) if !fact.value.is_event => withdraw(txn, task, self.fact, key, Silence::Failed),
+                _ => {}
             }
         }
         if self.silence != Silence::Refutes {

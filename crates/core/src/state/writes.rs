@@ -123,7 +123,7 @@ impl OpenWrite {
     }
 
     pub(crate) fn open(&self, txn: &mut Txn<'_>) {
-        locks::take_all(txn, self);
+        self.locks.iter().for_each(|(lock, access)| locks::take(txn, &self.row, lock, *access));
         self.claim.iter().for_each(|claim| claim.link_open(txn, self));
         self.store(txn);
         // A power cut must not leave the facts that it changes looking fresh.

@@ -87,7 +87,9 @@ impl Permit {
                 if let Some(unknown) = self.give_up(no_answer_within(limit)).await {
                     let _ = report.send((Step::Answer(unknown), None));
                 }
-                if let Ok((late, _)) = timeout(LATE_ANSWERS, work).await {
+                if let Ok((late, _)) = timeout(LATE_ANSWERS, work).await
+                    && !matches!(late, Outcome::Lost(_))
+                {
                     self.finish(late).await;
                 }
             }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
+use stipule_core::Occasion;
 use stipule_core::dispatch::Force;
 use stipule_core::recording::RecordedDecision;
 use stipule_json::{Object, Text};
@@ -43,7 +44,16 @@ impl Task {
         request: &Request<'_>,
         run: impl Fn(Permit) -> F,
     ) -> Answer {
-        let mut step = match self.begin(request).await {
+        self.call_on(None, request, run).await
+    }
+
+    async fn call_on<F: Future<Output = Step>>(
+        &self,
+        occasion: Option<Occasion>,
+        request: &Request<'_>,
+        run: impl Fn(Permit) -> F,
+    ) -> Answer {
+        let mut step = match self.start(request, Force::Contract, occasion).await {
             Ok(step) => step,
             Err(unknown) => return Answer::saying(request.tool, unknown.verdict()),
         };
@@ -64,7 +74,7 @@ impl Task {
     ) -> Answer {
         let exports = self.gate.exports(format);
         let (tool, arguments) = exports.restore(request.tool, request.arguments.clone());
-        exports.reword(self.call_for_model(&Request { tool, arguments, key: request.key }, run).await)
+        exports.reword(self.call_for_model(None, &Request { tool, arguments, key: request.key }, run).await)
     }
 
     /// The refusal of a call that a framework took out of a response, if the response did not end well.
@@ -83,7 +93,9 @@ impl Task {
         response: impl Into<Text>,
         run: impl Fn(Permit) -> F,
     ) -> Result<Turn, ResponseError> {
-        let response = Response::parse(&response.into())?;
+        let text = response.into();
+        let response = Response::parse(&text)?;
+        let mut occasions = Occasion::all_in(&text);
         let exports = self.gate.exports(response.format);
         let stands_alone = |call: &Proposed| {
             let (tool, _) = exports.restore(call.name(), Text::new());
@@ -93,7 +105,8 @@ impl Task {
             response.calls.chunk_by(|a, b| stands_alone(a) && stands_alone(b)).collect();
         let mut calls = Vec::new();
         for wave in waves {
-            let running: Vec<_> = wave.iter().map(|call| self.answer(&exports, call, &run)).collect();
+            let running: Vec<_> =
+                wave.iter().map(|call| self.answer(&exports, call, occasions.next(), &run)).collect();
             calls.extend(join_all(running).await);
         }
         Ok(response.conclude(calls))
@@ -103,12 +116,13 @@ impl Task {
         &self,
         exports: &Arc<Exports>,
         call: &Proposed,
+        occasion: Option<Occasion>,
         run: &impl Fn(Permit) -> F,
     ) -> TurnCall {
         let (tool, arguments) = exports.restore(call.name(), call.arguments.clone());
         let answer = match &call.refusal {
             Some(verdict) => self.refuse_unsent(tool, verdict.clone()),
-            None => self.call_for_model(&Request::new(tool, arguments.clone()), run).await,
+            None => self.call_for_model(occasion, &Request::new(tool, arguments.clone()), run).await,
         };
         TurnCall { id: call.id(), tool: tool.to_owned(), arguments, answer: exports.reword(answer) }
     }
@@ -116,6 +130,7 @@ impl Task {
     /// A model that guesses the name of a tool that is only for an app's interface is told that there is none.
     async fn call_for_model<F: Future<Output = Step>>(
         &self,
+        occasion: Option<Occasion>,
         request: &Request<'_>,
         run: impl Fn(Permit) -> F,
     ) -> Answer {
@@ -123,7 +138,7 @@ impl Task {
             let unknown = UnknownTool { name: request.tool.to_owned(), nearest: Vec::new() };
             return self.refuse_unsent(request.tool, unknown.verdict());
         }
-        self.call(request, run).await
+        self.call_on(occasion, request, run).await
     }
 
     fn refuse_unsent(&self, tool: &str, verdict: Verdict) -> Answer {

@@ -126,3 +126,25 @@ async fn an_image_is_passed_where_the_api_takes_one_and_named_where_not() {
         assert!(turn.messages[1].json().contains(expected), "{:?}", turn.messages);
     }
 }
+
+#[tokio::test]
+async fn a_response_that_is_dispatched_twice_runs_its_writes_once() {
+    let contract =
+        "version: 1\nsupplied: [order]\ntools: {refund: {effect: write, changes: {order: args.id}}}";
+    let gate =
+        stipule::Gate::builder(stipule::Contract::parse("", contract), stipule::Store::memory()).build();
+    let tool = json!({"name": "refund", "inputSchema": {"properties": {"id": {}, "amount": {}}}});
+    gate.define(&[stipule::ServerTools::new("shop", vec![stipule::Definition::new(tool).unwrap()])]).unwrap();
+    let call = |(id, amount)| json!({"type": "tool_use", "id": id, "name": "refund", "input": {"id": 1, "amount": amount}});
+    let calls = [("a", 20), ("b", 5), ("c", 20)].map(call);
+    let response = json!({"stop_reason": "tool_use", "content": calls});
+
+    let task = gate.new_task();
+    for expected in [Status::Ok, Status::AlreadyDone] {
+        let run = |permit: stipule::Permit| {
+            permit.finish(stipule::Outcome::Answered(stipule::ToolResult::from_text("done")))
+        };
+        let turn = task.dispatch(response.to_string(), run).await.unwrap();
+        assert_eq!(Vec::from_iter(turn.calls.iter().map(|call| call.answer.status())), [expected; 3]);
+    }
+}

@@ -149,7 +149,11 @@ fn outgrown_arguments(earlier: &Earlier, pair: &Pair<'_>) -> Vec<String> {
 
 /// What the earlier call's server was sent, under today's names.
 fn arguments_today<'a>(earlier: &'a Earlier, level: &'a Level) -> Option<Json<'a>> {
-    let mut arguments = earlier.state.arguments()?.tree().ok()?;
+    renamed(earlier.state.arguments()?, level)
+}
+
+pub(super) fn renamed<'a>(sent: &'a Raw, level: &'a Level) -> Option<Json<'a>> {
+    let mut arguments = sent.tree().ok()?;
     for alias in &level.rules.old_arguments {
         if let Some(value) = arguments.remove(&alias.old) {
             arguments.set(alias.new.as_str(), value);

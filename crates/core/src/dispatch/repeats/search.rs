@@ -6,17 +6,16 @@ use indexmap::IndexSet;
 use stipule_json::Raw;
 
 use super::{Earlier, Match, Sameness, State};
-use crate::Catalog;
 use crate::catalog::Level;
 use crate::contract::rules::Rule;
 use crate::digest::digest;
 use crate::dispatch::evidence::needs_evidence;
-use crate::dispatch::{Dispatch, Flow, Input, unevaluable};
+use crate::dispatch::{Dispatch, Flow, Input, Stop, unevaluable};
 use crate::expr::{Keys, Scope};
 use crate::identity::{Form, Identity, Outline};
 use crate::state::format1::AnyWrite;
 use crate::state::history::{self, Ended, Index};
-use crate::state::{Key, OpenWrite, Scan, Stored, Txn, Version, keys};
+use crate::state::{Key, OpenWrite, Txn, Version, keys};
 use crate::time::{DAY, HOUR};
 
 /// How many of a caller's failed or once unknown writes from other catalogs a call is compared with.
@@ -31,6 +30,10 @@ pub(in crate::dispatch) struct Search {
     /// The rows that may link to a call that it repeats.
     rows: IndexSet<Key>,
     pub(super) levels: Vec<Values>,
+    /// Whether every level has been bound.
+    pub(super) is_complete: bool,
+    /// What to answer if the call is refused before it is known whether it is a repeat.
+    pub deferred: Option<Stop>,
 }
 
 /// What one level's form was made from.
@@ -85,6 +88,8 @@ impl Dispatch<'_, '_> {
 
     /// Adds the keys that are computed from facts, now that those are in scope.
     pub(in crate::dispatch) fn identify_by_evidence(&mut self) -> Flow {
+        self.search.is_complete = true;
+        self.search.deferred = None;
         for (depth, level) in self.call.plan.levels.iter().enumerate().take(self.search.levels.len()) {
             if let Some(rule) = level.rules.key.as_ref().filter(|rule| needs_evidence(level, &rule.expr)) {
                 let scope = self.ticket.scopes.get(depth).cloned().unwrap_or_default();
@@ -99,6 +104,7 @@ impl Dispatch<'_, '_> {
         let identity = &mut self.search.identity;
         identity.server.clone_from(&call.origin().name);
         identity.entry = Some(call.origin().entry.clone());
+        identity.occasion.clone_from(&call.occasion);
         identity.target = call.plan.definition().name().to_owned();
         if let Some(key) = call.program_key.as_ref().filter(|_| call.is_once()) {
             let key = digest(&["program", &call.session.caller.id, key]);
@@ -161,7 +167,10 @@ impl Dispatch<'_, '_> {
             let latest_mark = earlier.claim.undone_by.iter().map(|marker| self.txn.version(marker)).max();
             let may_be_undone =
                 matches!(earlier.state, State::Done { .. }) && latest_mark > Some(earlier.version);
-            !(may_be_undone && how.by == Sameness::Arguments)
+            // A response that is dispatched twice does not mean to undo its own later calls.
+            let occasions = self.call.occasion.as_ref().zip(earlier.claim.identity.occasion.as_ref());
+            let is_replay = occasions.is_some_and(|(own, other)| own.is_replay_of(other));
+            !may_be_undone || how.by != Sameness::Arguments || is_replay
         });
         matches.retain(|(earlier, _)| self.call.is_once() || matches!(earlier.state, State::Open(_)));
         matches
@@ -197,25 +206,6 @@ impl Dispatch<'_, '_> {
             }
         }
         writes
-    }
-}
-
-impl Catalog {
-    /// Whether another catalog has admitted a write that is still open and must run only once.
-    pub fn has_inherited_writes(&self, txn: &mut Txn<'_>) -> bool {
-        self.open_writes_of_others(txn).iter().any(|stored| stored.value.0.once)
-    }
-
-    fn open_writes_of_others(&self, txn: &mut Txn<'_>) -> Vec<Stored<AnyWrite>> {
-        let ranges = self.ranges_of_others(keys::OPEN_WRITES.to_owned(), usize::MAX);
-        ranges.into_iter().flat_map(|range| txn.range(range).0).collect()
-    }
-
-    /// The rows under `prefix` before this catalog's own, and those after.
-    fn ranges_of_others(&self, prefix: Key, limit: usize) -> [Scan; 2] {
-        let own = Scan::under(keys::of_catalog(&prefix, self.signature()), limit);
-        let all = Scan::under(prefix, limit);
-        [Scan { end: own.start, ..all.clone() }, Scan { start: own.end, ..all }]
     }
 }
 

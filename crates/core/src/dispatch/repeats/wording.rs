@@ -66,6 +66,10 @@ impl Dispatch<'_, '_> {
             Some(format!(
                 "A call was done {when} that differs only in arguments which the tool has changed since."
             ))
+        } else if how.by == Sameness::Arguments && self.is_bound_otherwise(earlier) {
+            Some(format!(
+                "The same call was done {when}, but on other evidence, so it may have gone to another record."
+            ))
         } else if !self.is_same_entry(earlier) && !self.call.plan.has_key() {
             Some(format!(
                 "The same call was done {when}, but its server's command, folder, URL, environment or headers \
@@ -74,6 +78,11 @@ impl Dispatch<'_, '_> {
         } else {
             None
         }
+    }
+
+    fn is_bound_otherwise(&self, earlier: &Earlier) -> bool {
+        let both = self.search.identity.bound.as_ref().zip(earlier.claim.identity.bound.as_ref());
+        self.search.is_complete && both.is_some_and(|(own, other)| own != other)
     }
 
     fn already_done(
