@@ -181,11 +181,13 @@ def play(
             asked = {probe["call"] for probe in probes} - {step["call"]}
             plan.write_text(json.dumps({"*": canned(step)} | dict.fromkeys(asked, finding)))
             log.write_text("")
-            again = {"repeat_of": latest["ALREADY_DONE"]["receipt"]} if step.get("repeat") else {}
+            again = {"repeat_of": latest["repeated"]["receipt"]} if step.get("repeat") else {}
             verdict = call(
                 step.get("task", "test"), step["call"], step.get("args", {}) | again, step.get("key")
             )
             latest[verdict["status"]] = verdict
+            if verdict["status"] in {"ALREADY_DONE", "OUTCOME_UNKNOWN"}:
+                latest["repeated"] = verdict
 
             expect = step.get("expect", {})
             expect = {"status": expect} if isinstance(expect, str) else {"status": "OK"} | expect

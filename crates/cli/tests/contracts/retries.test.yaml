@@ -30,6 +30,8 @@ tests:
 
   - name: a write that is bound to the latest record is not called done for another
     steps:
+      - {call: search, result: {hits: []}, expect: EMPTY}
+      - {call: put, args: {value: x}, expect: FAILED_PRECONDITION}
       - *plenty
       - {call: put, args: {value: x}}
       - {call: put, args: {value: x}, expect: ALREADY_DONE}
@@ -52,3 +54,4 @@ tests:
     steps:
       - {call: merge, result: {more: true}, expect: PARTIAL}
       - {call: merge, expect: FAILED_PRECONDITION}
+      - {call: merge, task: other, result: {}}
