@@ -235,13 +235,18 @@ impl Gate {
         self.transact(OpenWrite::all).await
     }
 
-    /// Settles a write whose outcome is unknown. `by` says who did, for the journal.
+    /// Settles a write whose outcome is unknown. `by` says who did, for the journal. Before it calls
+    /// another machine's write not done, it may wait ten seconds to see that it is no longer running.
     pub async fn resolve(
         &self,
         receipt: &Receipt,
         done: bool,
         by: &str,
     ) -> Result<Result<OpenWrite, ResolveError>, StoreError> {
+        let wait = |txn: &mut Txn<'_>| OpenWrite::wait_before_resolving(txn, receipt);
+        if !done && let Some(wait) = self.transact(wait).await? {
+            tokio::time::sleep(wait).await;
+        }
         self.transact(|txn| OpenWrite::resolve(txn, receipt, done, by)).await
     }
 

@@ -14,6 +14,7 @@ mod machine;
 mod network;
 mod operator;
 mod server;
+mod skew;
 mod world;
 
 use std::collections::BTreeSet;
@@ -27,6 +28,8 @@ use crate::Store;
 /// The one that the binary uses. It takes a quarter off a long run.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const VIOLATION: &str = "violation";
 
 /// A guard that is taken away, to show that the simulation would notice.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -61,15 +64,21 @@ fn check(schedules: u64, store: impl Fn(u64) -> Store + Sync) -> BTreeSet<String
         let mut events = BTreeSet::new();
         for seed in (first..first + schedules).skip(thread).step_by(threads) {
             let report = run(&deployments, seed, store(seed), None);
-            assert_eq!(report.violation, None, "seed {seed}:\n{}", report.trace.join("\n"));
+            // A long run goes on, so that it finds every fault at once.
+            if let Some(violation) = report.violation {
+                eprintln!("seed {seed}: {violation}\n{}", report.trace.join("\n"));
+                events.insert(VIOLATION.to_owned());
+            }
             events.extend(report.events);
         }
         events
     };
-    std::thread::scope(|scope| {
+    let events: BTreeSet<String> = std::thread::scope(|scope| {
         let shares: Vec<_> = (0..threads).map(|thread| scope.spawn(move || share(thread))).collect();
         shares.into_iter().flat_map(|share| share.join().unwrap()).collect()
-    })
+    });
+    assert!(!events.contains(VIOLATION), "a guarantee was broken; STIPULE_TRACE=1 shows how");
+    events
 }
 
 #[test]
@@ -103,23 +112,24 @@ fn no_schedule_breaks_a_guarantee_on_postgres() {
 #[test]
 fn removing_any_guard_breaks_one() {
     let deployments = Deployments::compile();
-    for (sabotage, violation) in [
-        (Sabotage::IgnoreExpectations, "ran twice"),
-        (Sabotage::IgnoreDurability, "ran twice"),
-        (Sabotage::DropPuts("c/"), "ran twice"),
-        (Sabotage::DropPuts("u/"), "ran twice"),
-        (Sabotage::TrustTheTimeOfDay, "still running"),
-        (Sabotage::IgnoreEpochs, "older than"),
-        (Sabotage::DropPuts("l/v/"), "stale evidence"),
-        (Sabotage::DropPuts("v/"), "stale evidence"),
-        (Sabotage::DropPuts("l/t/"), "over budget"),
-        (Sabotage::DropDeletes("p/"), "without an approval"),
+    // The search starts at a seed that is known to show it, since some take thousands of schedules to find.
+    for (sabotage, violation, known) in [
+        (Sabotage::IgnoreExpectations, "ran twice", 0),
+        (Sabotage::IgnoreDurability, "ran twice", 2),
+        (Sabotage::DropPuts("c/"), "ran twice", 0),
+        (Sabotage::DropPuts("u/"), "ran twice", 0),
+        (Sabotage::TrustTheTimeOfDay, "still running", 850),
+        (Sabotage::IgnoreEpochs, "older than", 9362),
+        (Sabotage::DropPuts("l/v/"), "stale evidence", 9),
+        (Sabotage::DropPuts("v/"), "stale evidence", 22),
+        (Sabotage::DropPuts("l/t/"), "over budget", 3),
+        (Sabotage::DropDeletes("p/"), "without an approval", 11),
     ] {
         let breaks = |seed| {
             let report = run(&deployments, seed, Store::memory(), Some(sabotage));
             report.violation.is_some_and(|found| found.contains(violation))
         };
-        let seed = (0..20_000).find(|seed| breaks(*seed));
+        let seed = (known..known + 30_000).find(|seed| breaks(*seed));
         println!("{sabotage:?} is noticed at seed {seed:?}");
         assert!(seed.is_some(), "{sabotage:?} went unnoticed");
     }

@@ -1,5 +1,7 @@
 //! Settling a write on someone's word, when its own answer did not.
 
+use std::time::Duration;
+
 use super::writes::Fate;
 use super::{LEASE, OpenWrite, Scan, Txn, keys, readings};
 use crate::{Entry, Event, Receipt};
@@ -27,13 +29,26 @@ impl OpenWrite {
         self.seems_unknown(txn) || (self.is_abandoned && txn.now - self.began >= LEASE)
     }
 
-    /// A person looks at the server first, and so need not wait while the write is timed and challenged.
+    /// A person looks at the server first, and so need not wait while the write is challenged.
     fn seems_unknown(&self, txn: &Txn<'_>) -> bool {
         match self.lease.silence(txn) {
             Some(silence) => {
                 self.lease.is_given_up || (silence >= LEASE && !txn.host.is_running(&self.receipt))
             }
             None => self.is_unknown(txn.now),
+        }
+    }
+
+    /// How long to wait before this machine can resolve the write as not done. If only the time of day
+    /// says that it is unknown, this starts to time its silence.
+    pub fn wait_before_resolving(txn: &mut Txn<'_>, receipt: &Receipt) -> Option<Duration> {
+        let write = Self::find(txn, receipt)?;
+        if write.lease.is_given_up || write.is_abandoned || !write.is_unknown(txn.now) {
+            return None;
+        }
+        match write.lease.silence(txn) {
+            Some(silence) => LEASE.checked_sub(silence),
+            None => write.watch(txn).err().map(|_| LEASE),
         }
     }
 
@@ -44,15 +59,22 @@ impl OpenWrite {
             failed.note_resolution(txn, done, by);
             return Ok(failed);
         }
-        let open = txn.rows(Scan::under(keys::OPEN_WRITES, usize::MAX));
-        let found = open.iter().find(|(row, _)| row.rsplit('/').next() == Some(&receipt.0));
-        // Loaded again by its key, so that the commit fails if it has ended meanwhile.
-        let write = found.and_then(|(row, _)| Self::load(txn, row)).ok_or(ResolveError::NotOpen)?;
-        if !write.seems_unknown(txn) && !write.is_abandoned {
+        let write = Self::find(txn, receipt).ok_or(ResolveError::NotOpen)?;
+        // A clock that runs ahead makes another machine's write look unknown before it has even been sent.
+        let is_timed = write.lease.is_given_up || write.lease.silence(txn).is_some();
+        let is_unknown = write.seems_unknown(txn) && (done || is_timed);
+        if !is_unknown && !write.is_abandoned {
             return Err(ResolveError::StillRunning);
         }
         write.settle(txn, done, by);
         Ok(write)
+    }
+
+    fn find(txn: &mut Txn<'_>, receipt: &Receipt) -> Option<Self> {
+        let open = txn.rows(Scan::under(keys::OPEN_WRITES, usize::MAX));
+        let (row, _) = open.iter().find(|(row, _)| row.rsplit('/').next() == Some(&receipt.0))?;
+        // Loaded again by its key, so that the commit fails if it has ended meanwhile.
+        Self::load(txn, row)
     }
 
     pub(crate) fn settle(&self, txn: &mut Txn<'_>, done: bool, by: &str) {
