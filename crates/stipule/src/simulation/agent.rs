@@ -139,7 +139,8 @@ impl World {
     /// Once all is calm, a job gets done with no more than a person's help. Refusing good work is a fault too.
     pub(super) async fn finish(self: &Arc<Self>, mut job: Job) {
         job.repeat_of = None;
-        for _ in 0..6 {
+        // A machine that has yet to time a write refuses to resolve it, and this person does not wait there.
+        for _ in 0..12 {
             let answer = self.attempt(&job).await.answer.unwrap();
             let gate = self.any_gateway().gate;
             match (answer.status(), answer.verdict.as_ref().and_then(|verdict| verdict.receipt.as_ref())) {
