@@ -41,6 +41,20 @@ fn attempt(ports: &[AtomicU16], id: u64, may_put_aside: bool) -> Option<Told> {
     }
 }
 
+/// Sends the writes that were put aside. Each waits for a challenge to go unanswered, so many go at once.
+fn send_again(ports: &[AtomicU16], writes: Vec<(u64, Option<Told>)>) -> Vec<(u64, Told)> {
+    let put_aside: Vec<u64> = writes.iter().filter(|(_, told)| told.is_none()).map(|(id, _)| *id).collect();
+    let mut told: Vec<_> = writes.into_iter().filter_map(|(id, told)| Some((id, told?))).collect();
+    for ids in put_aside.chunks(100) {
+        std::thread::scope(|scope| {
+            let send = |&id| scope.spawn(move || (id, attempt(ports, id, false).unwrap()));
+            let clients: Vec<_> = ids.iter().map(send).collect();
+            told.extend(clients.into_iter().map(|client| client.join().unwrap()));
+        });
+    }
+    told
+}
+
 fn counts(sandbox: &Sandbox) -> HashMap<u64, usize> {
     let mut counts = HashMap::new();
     for effect in sandbox.effects().iter().filter_map(|line| serde_json::from_str::<Value>(line).ok()) {
@@ -87,10 +101,7 @@ fn survives(sandbox: &Sandbox, replicas: usize, kills: usize, mut after_kill: im
         clients.into_iter().flat_map(|client| client.join().unwrap()).collect()
     });
 
-    let told: Vec<(u64, Told)> = told
-        .into_iter()
-        .map(|(id, told)| (id, told.or_else(|| attempt(&ports, id, false)).unwrap()))
-        .collect();
+    let told = send_again(&ports, told);
     let (done, mut unknown) = (counts(sandbox), [0, 0]);
     for (id, told) in &told {
         let Told::Unknown(receipt) = told else {
@@ -105,7 +116,9 @@ fn survives(sandbox: &Sandbox, replicas: usize, kills: usize, mut after_kill: im
     }
     let done = counts(sandbox);
     assert!(told.iter().all(|(id, _)| done.get(id) == Some(&1)), "a write was doubled or lost");
-    eventually("nothing is left open", || sandbox.run(&["pending"]).out == "Nothing is pending.\n");
+    // The contract is named, since other tests leave writes open in the same database.
+    let pending = || sandbox.run(&["pending", "-c", "stipule.yaml"]).out;
+    eventually("nothing is left open", || pending() == "Nothing is pending.\n");
     println!(
         "{kills} kills, {} writes, {} unknown and done, {} unknown and not done",
         told.len(),
