@@ -1,11 +1,41 @@
 //! What an operator does across contracts.
 
+use serde::Serialize;
+
+use crate::view::Item;
 use crate::{
     Contract, DecideError, Decided, Gate, OpenWrite, Proposal, Receipt, ResolveError, States, StoreError,
 };
 
 /// Gates on several states. A proposal or a write is looked for in each.
 pub struct Gates(pub Vec<Gate>);
+
+/// An item, and the contract in whose state it is.
+#[derive(Serialize)]
+pub struct Found<'a> {
+    /// The proposal or the write.
+    #[serde(flatten)]
+    pub item: Item,
+    /// The [name](crate::Store::name) of its state.
+    pub contract: &'a str,
+}
+
+/// What waits for a person in several states. Each list is oldest first.
+#[derive(Default, Serialize)]
+pub struct AllPending<'a> {
+    /// Calls that wait for approval.
+    pub proposals: Vec<Found<'a>>,
+    /// Writes whose outcome is unknown.
+    pub unknown: Vec<Found<'a>>,
+    /// Writes that are running.
+    pub running: Vec<Found<'a>>,
+    /// The gates whose states could be read.
+    #[serde(skip)]
+    pub readable: Vec<&'a Gate>,
+    /// The name of each other state, and why it could not.
+    #[serde(skip)]
+    pub unreadable: Vec<(&'a str, StoreError)>,
+}
 
 impl States {
     /// A gate with no rules on each state, which is all that an operator's decisions need.
@@ -16,6 +46,28 @@ impl States {
 }
 
 impl Gates {
+    /// [`Gate::pending`], from every state that can be read.
+    pub async fn pending(&self) -> AllPending<'_> {
+        let mut all = AllPending::default();
+        for gate in &self.0 {
+            let contract = gate.store().name();
+            let found = |items: Vec<Item>| items.into_iter().map(|item| Found { item, contract });
+            match gate.pending().await {
+                Ok(pending) => {
+                    all.proposals.extend(found(pending.proposals));
+                    all.unknown.extend(found(pending.unknown));
+                    all.running.extend(found(pending.running));
+                    all.readable.push(gate);
+                }
+                Err(error) => all.unreadable.push((contract, error)),
+            }
+        }
+        for items in [&mut all.proposals, &mut all.unknown, &mut all.running] {
+            items.sort_by_key(|found| found.item.at);
+        }
+        all
+    }
+
     /// [`Gate::decide`], in the state that has the proposal. If it is in none that can be used, and one
     /// cannot be, that is the error.
     pub async fn decide(
@@ -24,15 +76,7 @@ impl Gates {
         decision: Decided,
         by: &str,
     ) -> Result<Result<Proposal, DecideError>, StoreError> {
-        let mut outcome = Ok(Err(DecideError::NotWaiting));
-        for gate in &self.0 {
-            match gate.decide(proposal, decision, by).await {
-                Ok(Err(DecideError::NotWaiting)) => {}
-                Err(unusable) => outcome = Err(unusable),
-                found => return found,
-            }
-        }
-        outcome
+        self.find(DecideError::NotWaiting, |gate| gate.decide(proposal, decision, by)).await
     }
 
     /// [`Gate::resolve`], in the same way.
@@ -42,14 +86,23 @@ impl Gates {
         done: bool,
         by: &str,
     ) -> Result<Result<OpenWrite, ResolveError>, StoreError> {
-        let mut outcome = Ok(Err(ResolveError::NotOpen));
+        self.find(ResolveError::NotOpen, |gate| gate.resolve(receipt, done, by)).await
+    }
+
+    /// Asks each gate in turn, until one that can be used gives another answer than `absent`.
+    async fn find<'a, T, E, F>(&'a self, absent: E, ask: impl Fn(&'a Gate) -> F) -> F::Output
+    where
+        E: PartialEq,
+        F: Future<Output = Result<Result<T, E>, StoreError>>,
+    {
+        let mut unusable = None;
         for gate in &self.0 {
-            match gate.resolve(receipt, done, by).await {
-                Ok(Err(ResolveError::NotOpen)) => {}
-                Err(unusable) => outcome = Err(unusable),
+            match ask(gate).await {
+                Ok(Err(error)) if error == absent => {}
+                Err(error) => unusable = Some(error),
                 found => return found,
             }
         }
-        outcome
+        unusable.map_or(Ok(Err(absent)), Err)
     }
 }

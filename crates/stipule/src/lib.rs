@@ -128,7 +128,7 @@ pub use stipule_json::{Object, Raw, Text};
 pub use self::clock::Clock;
 pub use self::functions::{Functions, ToolError};
 pub use self::gate::{Gate, GateBuilder};
-pub use self::gates::Gates;
+pub use self::gates::{AllPending, Found, Gates};
 pub use self::permit::{Permit, Step};
 pub use self::provider::{Export, Format, Narrowing, ResponseError, ToolLoss, Turn, TurnCall};
 pub use self::store::{States, Store, StoreError};

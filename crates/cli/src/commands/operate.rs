@@ -3,9 +3,8 @@
 use std::io::{self, Write};
 
 use anyhow::{Result, bail};
-use serde::Serialize;
 use stipule::view::{Claim, Item};
-use stipule::{Clock, Decided, Gate, Gates, Receipt, Time};
+use stipule::{AllPending, Clock, Decided, Found, Gate, Gates, Receipt, Time};
 use stipule_json::Raw;
 
 use crate::Report;
@@ -70,51 +69,22 @@ fn confirm(item: &Item, options: &Options, what: &str) -> Result<Report> {
     Ok(Report::Clean)
 }
 
-/// An item, and the contract in whose state it is.
-#[derive(Serialize)]
-struct Found<'a> {
-    #[serde(flatten)]
-    item: Item,
-    contract: &'a str,
-}
-
-#[derive(Default, Serialize)]
-struct AllPending<'a> {
-    proposals: Vec<Found<'a>>,
-    unknown: Vec<Found<'a>>,
-    running: Vec<Found<'a>>,
-}
-
 pub async fn pending(options: &Options) -> Result<Report> {
-    let Gates(gates) = gates(options).await?;
-    let mut all = AllPending::default();
-    let mut failures = Vec::new();
-    for gate in &gates {
-        let contract = gate.store().name();
-        let found = |items: Vec<Item>| items.into_iter().map(|item| Found { item, contract });
-        match gate.pending().await {
-            Ok(pending) => {
-                all.proposals.extend(found(pending.proposals));
-                all.unknown.extend(found(pending.unknown));
-                all.running.extend(found(pending.running));
-            }
-            Err(error) => failures.push(format!("{}: {error}", inert(contract))),
-        }
-    }
-    for items in [&mut all.proposals, &mut all.unknown, &mut all.running] {
-        items.sort_by_key(|found| found.item.at);
-    }
+    let gates = gates(options).await?;
+    let all = gates.pending().await;
+    let failures: Vec<String> =
+        all.unreadable.iter().map(|(contract, error)| format!("{}: {error}", inert(contract))).collect();
     let is_empty = all.proposals.is_empty() && all.unknown.is_empty() && all.running.is_empty();
     match (is_empty, options.json) {
         (true, _) if !failures.is_empty() => {}
         (_, true) => terminal::print_json(&all)?,
-        (false, false) => print_all(&all, gates.len() > 1)?,
+        (false, false) => print_all(&all, gates.0.len() > 1)?,
         (true, false) => writeln!(terminal::stdout(), "Nothing is pending.")?,
     }
     if !failures.is_empty() {
         bail!("{}", failures.join("\n"));
     }
-    if gates.is_empty() {
+    if gates.0.is_empty() {
         anstream::eprintln!(
             "No gateway has used this state. If yours keeps it elsewhere, name that with --state."
         );

@@ -57,12 +57,13 @@ impl Console {
     }
 
     pub(super) async fn page(&self, gateway: &Gateway, name: &str, query: Option<&str>) -> Reply {
-        let Gates(gates) = self.gates(&gateway.gate).await?;
+        let gates = self.gates(&gateway.gate).await?;
         let queue = queue::Queue::of(&gates).await?;
+        let Gates(gates) = &gates;
         let (chosen, query) = contracts::split_choice(query)?;
         let query = Some(&*query);
         let chosen = gates.iter().find(|gate| Some(gate.store().name()) == chosen.as_deref());
-        let gate = chosen.or(queue.first_readable).ok_or_else(not_found)?;
+        let gate = chosen.or(queue.first_readable()).ok_or_else(not_found)?;
         let catalog = gate.catalog();
         let now = gate.now();
         let mut digests = self.digests.lock().await;
@@ -105,7 +106,7 @@ impl Console {
             }
             main {
                 @if gates.len() > 1 && name != "queue" {
-                    (contracts::chooser(&gates, gate, if name == "task" { "tasks" } else { name }))
+                    (contracts::chooser(gates, gate, if name == "task" { "tasks" } else { name }))
                 }
                 (main)
             }

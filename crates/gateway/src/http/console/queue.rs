@@ -1,62 +1,45 @@
 //! What waits for a person.
 
 use maud::{Markup, html};
-use stipule::view::Item;
-use stipule::{Gate, StoreError};
+use stipule::{AllPending, Found, Gate, Gates, StoreError};
 
 use super::parts::{facts, name, task_link_in, text, time};
 
 /// Of each kind, oldest first.
 const MAX_SHOWN: usize = 100;
 
-/// An item, and the name of its contract if there are several.
-type Card<'a> = (Item, Option<&'a str>);
-
-#[derive(Default)]
 pub(super) struct Queue<'a> {
-    proposals: Vec<Card<'a>>,
-    unknown: Vec<Card<'a>>,
-    unreadable: Vec<(&'a str, StoreError)>,
-    pub first_readable: Option<&'a Gate>,
+    pending: AllPending<'a>,
+    names_contracts: bool,
 }
 
 impl<'a> Queue<'a> {
     /// Fails only if no state can be read.
-    pub async fn of(gates: &'a [Gate]) -> Result<Self, StoreError> {
-        let mut queue = Self::default();
-        for gate in gates {
-            let contract = gate.store().name();
-            let card = |item| (item, (gates.len() > 1).then_some(contract));
-            match gate.pending().await {
-                Ok(pending) => {
-                    queue.proposals.extend(pending.proposals.into_iter().map(card));
-                    queue.unknown.extend(pending.unknown.into_iter().map(card));
-                    queue.first_readable.get_or_insert(gate);
-                }
-                Err(error) => queue.unreadable.push((contract, error)),
-            }
-        }
-        queue.proposals.sort_by_key(|(item, _)| item.at);
-        queue.unknown.sort_by_key(|(item, _)| item.at);
-        match queue.unreadable.first() {
-            Some((_, error)) if queue.first_readable.is_none() => Err(error.clone()),
-            _ => Ok(queue),
+    pub async fn of(gates: &'a Gates) -> Result<Self, StoreError> {
+        let pending = gates.pending().await;
+        match pending.unreadable.first() {
+            Some((_, error)) if pending.readable.is_empty() => Err(error.clone()),
+            _ => Ok(Self { pending, names_contracts: gates.0.len() > 1 }),
         }
     }
 
+    pub fn first_readable(&self) -> Option<&'a Gate> {
+        self.pending.readable.first().copied()
+    }
+
     pub fn waiting(&self) -> usize {
-        self.proposals.len() + self.unknown.len()
+        self.pending.proposals.len() + self.pending.unknown.len()
     }
 
     pub fn page(&self) -> Markup {
         html! {
-            @for (contract, error) in &self.unreadable { p.bad { (name(contract)) ": " (text(&error.to_string())) } }
+            @for (contract, error) in &self.pending.unreadable { p.bad { (name(contract)) ": " (text(&error.to_string())) } }
             (sections(self))
         }
     }
 }
 
-fn sections(pending: &Queue<'_>) -> Markup {
+fn sections(Queue { pending, names_contracts }: &Queue<'_>) -> Markup {
     let decide = |id: &str| {
         html! {
             button.primary id={"approve-" (id)} data-post={"proposals/" (id) "/approve"}
@@ -74,24 +57,30 @@ fn sections(pending: &Queue<'_>) -> Markup {
     };
     html! {
         h1 { "Waiting for approval" }
-        (cards(&pending.proposals, "No call waits for approval.", decide))
+        (cards(&pending.proposals, *names_contracts, "No call waits for approval.", decide))
         h1 { "Outcome unknown" }
         @if !pending.unknown.is_empty() { p.quiet { "These were sent, and no answer came. Look at the server before you say." } }
-        (cards(&pending.unknown, "Every write's outcome is known.", resolve))
+        (cards(&pending.unknown, *names_contracts, "Every write's outcome is known.", resolve))
     }
 }
 
-fn cards(items: &[Card<'_>], if_none: &str, buttons: impl Fn(&str) -> Markup) -> Markup {
+fn cards(
+    items: &[Found<'_>],
+    names_contracts: bool,
+    if_none: &str,
+    buttons: impl Fn(&str) -> Markup,
+) -> Markup {
     html! {
         @if items.is_empty() { p.quiet { (if_none) } }
-        @for (item, contract) in items.iter().take(MAX_SHOWN) {
+        @for Found { item, contract } in items.iter().take(MAX_SHOWN) {
+            @let contract = names_contracts.then_some(*contract);
             article id=(item.id()) tabindex="-1" {
                 header {
                     h2 { (name(&item.tool)) }
                     span.quiet {
                         @if let Some(contract) = contract { (text(contract)) " · " }
                         @match &item.task {
-                            Some(task) => (task_link_in(*contract, &item.caller, &stipule::TaskId::Named(task.clone()).label())),
+                            Some(task) => (task_link_in(contract, &item.caller, &stipule::TaskId::Named(task.clone()).label())),
                             None => (text(&item.caller)),
                         }
                         " · " (time(item.at)) " · " (item.id())
