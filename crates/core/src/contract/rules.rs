@@ -135,6 +135,13 @@ pub struct ErrorRule {
     pub message: Option<Template>,
 }
 
+impl ErrorRule {
+    /// Whether it goes by what the error says, rather than matching any.
+    pub(crate) fn reads_the_error(&self) -> bool {
+        self.rule.expr.reads("text") || self.rule.expr.reads("result")
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Returns {
     Value(Rule),

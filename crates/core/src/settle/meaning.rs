@@ -149,7 +149,7 @@ impl Reading<'_> {
     }
 
     fn name_error(&mut self, level: &Level, scope: &Scope) -> Result<(), Breach> {
-        for ErrorRule { rule, status, field, retry_after, message } in &level.rules.errors {
+        for error @ ErrorRule { rule, status, field, retry_after, message } in &level.rules.errors {
             match rule.expr.holds(scope) {
                 Ok(true) => {}
                 Ok(false) => continue,
@@ -165,7 +165,7 @@ impl Reading<'_> {
                 .as_ref()
                 .and_then(|expr| expr.text(scope).ok()?.trim_end_matches('s').parse().ok());
             self.verdict.rules.push(rule.id.clone());
-            self.is_recognised = rule.expr.reads("text") || rule.expr.reads("result");
+            self.is_recognised = error.reads_the_error();
             self.name(*status, message, field.clone(), seconds);
             break;
         }

@@ -1,7 +1,6 @@
 //! The writes that another contract or schema admitted, and that are still open under this one.
 
-use super::matching::renamed;
-use crate::expr::Scope;
+use super::matching::scope_today;
 use crate::state::format1::AnyWrite;
 use crate::state::locks::{self, Access};
 use crate::state::{Key, OpenWrite, Scan, Stored, Txn, keys};
@@ -54,11 +53,7 @@ impl Catalog {
 fn changes_today(plan: &Plan, write: &OpenWrite) -> Vec<Key> {
     let mut resources = Vec::new();
     for level in &plan.levels {
-        let mut scope = Scope::default();
-        if let Some(mut arguments) = write.arguments.as_ref().and_then(|sent| renamed(sent, level)) {
-            level.schema.fill_defaults(&mut arguments);
-            scope.set_tree("args", &arguments);
-        }
+        let scope = write.arguments.as_ref().and_then(|sent| scope_today(sent, level)).unwrap_or_default();
         for change in &level.rules.changes {
             let resource = |key| keys::resource(&change.fact, key);
             let is_of_kind =

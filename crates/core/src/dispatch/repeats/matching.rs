@@ -128,31 +128,31 @@ fn has_same_key(earlier: &Earlier, pair: &Pair<'_>, rule: &Rule) -> bool {
 }
 
 fn key_today(earlier: &Earlier, level: &Level, rule: &Rule) -> Option<String> {
-    let mut arguments = arguments_today(earlier, level)?;
-    level.schema.fill_defaults(&mut arguments);
-    let mut scope = Scope::default();
-    scope.set_tree("args", &arguments);
+    let mut scope = scope_today(earlier.state.arguments()?, level)?;
     scope.set_json("caller", Raw::of(&Caller::new(&earlier.caller)));
     rule.expr.keys(&scope).ok().map(|parts| key_digest(&parts))
 }
 
 /// The names of the earlier call's arguments whose values today's schema refuses.
 fn outgrown_arguments(earlier: &Earlier, pair: &Pair<'_>) -> Vec<String> {
-    let Some(arguments) = arguments_today(earlier, pair.level)
-        .filter(|_| pair.are_innermost == (true, true) && earlier.is_inherited)
-    else {
-        return Vec::new();
-    };
+    let sent =
+        earlier.state.arguments().filter(|_| pair.are_innermost == (true, true) && earlier.is_inherited);
+    let Some(arguments) = sent.and_then(|sent| renamed(sent, pair.level)) else { return Vec::new() };
     let fields = pair.level.schema.problems(&arguments).into_iter().filter_map(|problem| problem.field);
     fields.filter_map(|field| pointer::steps(&field).next()).collect()
 }
 
-/// What the earlier call's server was sent, under today's names.
-fn arguments_today<'a>(earlier: &'a Earlier, level: &'a Level) -> Option<Json<'a>> {
-    renamed(earlier.state.arguments()?, level)
+/// A scope whose `args` are what an earlier call's server was sent, as today's rules would see that.
+pub(super) fn scope_today(sent: &Raw, level: &Level) -> Option<Scope> {
+    let mut arguments = renamed(sent, level)?;
+    level.schema.fill_defaults(&mut arguments);
+    let mut scope = Scope::default();
+    scope.set_tree("args", &arguments);
+    Some(scope)
 }
 
-pub(super) fn renamed<'a>(sent: &'a Raw, level: &'a Level) -> Option<Json<'a>> {
+/// What an earlier call's server was sent, under today's names.
+fn renamed<'a>(sent: &'a Raw, level: &'a Level) -> Option<Json<'a>> {
     let mut arguments = sent.tree().ok()?;
     for alias in &level.rules.old_arguments {
         if let Some(value) = arguments.remove(&alias.old) {

@@ -161,7 +161,7 @@ impl Dispatch<'_, '_> {
         let mut matches = self.format1_matches(&candidates);
         let compared =
             candidates.into_iter().filter_map(|earlier| self.compare(&earlier).map(|how| (earlier, how)));
-        matches.extend(compared.collect::<Vec<_>>());
+        matches.extend(compared);
         // A later write of its task to the same resource clears a match by arguments.
         matches.retain(|(earlier, how)| {
             let latest_mark = earlier.claim.undone_by.iter().map(|marker| self.txn.version(marker)).max();

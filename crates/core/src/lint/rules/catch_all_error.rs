@@ -39,9 +39,8 @@ fn check<'a>(subject: &Subject<'a>) -> Vec<Flaw<'a>> {
 }
 
 fn is_catch_all(error: &ErrorRule) -> bool {
-    let when = &error.rule.expr;
     let mut failed = Scope::default();
     failed.set_bool("is_error", true);
-    let spares_failures = matches!(when.holds(&failed), Ok(false));
-    error.status != Status::OutcomeUnknown && !when.reads("text") && !when.reads("result") && !spares_failures
+    let spares_failures = matches!(error.rule.expr.holds(&failed), Ok(false));
+    error.status != Status::OutcomeUnknown && !error.reads_the_error() && !spares_failures
 }
